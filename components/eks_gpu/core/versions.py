@@ -23,6 +23,18 @@ LOAD_BALANCER_CONTROLLER = Chart(
     "aws-load-balancer-controller", "3.5.0", "https://aws.github.io/eks-charts", "kube-system"
 )
 
+KARPENTER_CRDS = Chart("karpenter-crd", "1.14.1", "oci://public.ecr.aws/karpenter", "kube-system")
+KARPENTER = Chart("karpenter", "1.14.1", "oci://public.ecr.aws/karpenter", "kube-system")
+
+KUEUE = Chart("kueue", "0.19.2", "oci://registry.k8s.io/kueue/charts", "kueue-system")
+TRAINER = Chart("kubeflow-trainer", "2.3.0", "oci://ghcr.io/kubeflow/charts", "kubeflow-system")
+
+LEADER_WORKER_SET = Chart("lws", "0.10.0", "oci://registry.k8s.io/lws/charts", "lws-system")
+
+CERT_MANAGER = Chart("cert-manager", "v1.21.1", "oci://quay.io/jetstack/charts", "cert-manager")
+KSERVE_CRDS = Chart("kserve-crd", "v0.20.0", "oci://ghcr.io/kserve/charts", "kserve")
+KSERVE = Chart("kserve-resources", "v0.20.0", "oci://ghcr.io/kserve/charts", "kserve")
+
 
 @dataclass(frozen=True)
 class KubernetesRelease:

@@ -7,7 +7,17 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from eks_gpu.core.findings import Report
-from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    CERT_MANAGER,
+    GPU_OPERATOR,
+    KARPENTER,
+    KARPENTER_CRDS,
+    KEDA,
+    LEADER_WORKER_SET,
+    LOAD_BALANCER_CONTROLLER,
+    PROMETHEUS_STACK,
+)
 from eks_gpu.plan.addons import ADDONS, plan_addons
 from eks_gpu.plan.addons.addon import AddonPlan, Needs, Values
 from eks_gpu.plan.addons.as_a_guest import as_a_guest
@@ -27,6 +37,10 @@ SWITCHES = {
     AUTOSCALER.name: "autoscaler",
     KEDA.name: "keda",
     LOAD_BALANCER_CONTROLLER.name: "loadBalancerController",
+    KARPENTER_CRDS.name: "karpenter",
+    KARPENTER.name: "karpenter",
+    LEADER_WORKER_SET.name: "leaderWorkerSet",
+    CERT_MANAGER.name: "certManager",
 }
 # The first load balancer controller that knows `jwt-validation`. Older ones ignore it without a word.
 JWT_CONTROLLER = (2, 15)

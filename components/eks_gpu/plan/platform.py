@@ -158,6 +158,7 @@ def _needs(spec: PlatformSpec, pools: dict[str, PoolPlan], tags: dict[str, str])
         monitoring=spec.monitoring,
         teams=spec.cluster.teams,
         mirror=spec.registry.mirror,
+        install=spec.install,
     )
 
 

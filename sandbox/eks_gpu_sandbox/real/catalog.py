@@ -15,6 +15,8 @@ GPU_OPERATOR, DEVICE_PLUGIN = "GPU Operator", "NVIDIA's device plugin"
 PROMETHEUS_OPERATOR, STATE_METRICS = "prometheus-operator", "kube-state-metrics"
 KEDA, AUTOSCALER = "KEDA", "cluster-autoscaler"
 LOAD_BALANCER = "AWS Load Balancer Controller"
+KUEUE, TRAINER, LEADER_WORKER_SET = "Kueue", "Kubeflow Trainer", "LeaderWorkerSet"
+KSERVE, CERT_MANAGER = "KServe", "cert-manager"
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,15 @@ IMAGES = {
     "keda-admission-webhooks": Image(KEDA, ("keda-admission-webhooks",)),
     "cluster-autoscaler": Image(AUTOSCALER, ("cluster-autoscaler",)),
     "aws-load-balancer-controller": Image(LOAD_BALANCER, ("aws-load-balancer-controller",)),
+    "kueue": Image(KUEUE, ("kueue/manager",)),
+    "trainer-controller-manager": Image(TRAINER, ("trainer/manager",)),
+    "jobset": Image(TRAINER, ("jobset/manager",)),
+    "lws": Image(LEADER_WORKER_SET, ("lws/manager",)),
+    "kserve-controller": Image(KSERVE, ("kserve/manager",)),
+    **{
+        program: Image(CERT_MANAGER, (program,))
+        for program in (f"cert-manager-{name}" for name in ("controller", "webhook", "cainjector", "startupapicheck"))
+    },
 }
 PLUGIN_PROGRAM = "pulumi-resource-kubernetes"
 FILES = {

@@ -13,6 +13,7 @@ from eks_gpu.plan.addons.reliance import Reliance, check_reliances, check_slips
 from eks_gpu.plan.merging import ListMerge, merge_values
 from eks_gpu.plan.plain_secrets import check_plain_secrets
 from eks_gpu.spec.cluster import TeamSpec
+from eks_gpu.spec.install import InstallSpec
 from eks_gpu.spec.monitoring import MonitoringSpec
 from eks_gpu.spec.pool import CpuPoolSpec
 from eks_gpu.spec.triton import TritonSpec
@@ -48,6 +49,7 @@ class Needs:
     monitoring: MonitoringSpec = field(default_factory=MonitoringSpec)
     teams: Mapping[str, TeamSpec] = field(default_factory=dict)
     mirror: Mirror = NO_MIRROR
+    install: InstallSpec = field(default_factory=InstallSpec)
 
 
 @dataclass(frozen=True)
