@@ -1,5 +1,5 @@
 # A product that answers from its own documents: an LLM behind HTTPS and a key, and a vector database on CPU nodes.
-# Set the key first: pulumi config set --secret eks-gpu:assistantKey
+# Set the key first: pulumi config set --secret assistantKey
 config:
   aws:region: us-east-1
   eks-gpu:environment: prod

@@ -1,6 +1,6 @@
-# A platform with no way to the internet. Every image and chart comes from the company's own registry.
+# A platform with no way to the internet. Every image and chart comes from the company's own registry,
+# which `eks-gpu images` tells you how to fill.
 # Its data is under the company's key, a copy of its metrics goes to AWS, and Grafana has single sign-on.
-# Fill that first: eks-gpu images regulated
 config:
   aws:region: eu-west-1
   eks-gpu:environment: prod

@@ -1,4 +1,4 @@
-"""examples/platforms/Pulumi.guest.yaml, on a cluster whose owner runs the real autoscaler and Prometheus operator."""
+"""The example `existing`, on a cluster whose owner runs the real autoscaler and Prometheus operator."""
 
 import json
 import shutil
@@ -69,7 +69,7 @@ def failures(guest, command, *options, **more):
 def guest(tmp_path_factory):
     """Not deployed yet. The tests run in order."""
     deployment = Deployment(tmp_path_factory.mktemp("guest").resolve(), "guest")
-    shutil.copy(REPOSITORY / "examples/platforms/Pulumi.guest.yaml", deployment.stack_file)
+    shutil.copy(REPOSITORY / "examples/platforms/Pulumi.existing.yaml", deployment.stack_file)
     try:
         deployment.start_empty().pulumi("config")  # the sandbox makes its stand-ins before any such command
         yield deployment

@@ -2,84 +2,53 @@
 
 import json
 import os
+import re
 import shlex
 from importlib.metadata import distribution
 from pathlib import Path
+from string import Template
 from typing import Annotated
 
 import typer
 
-import eks_gpu
 from eks_gpu.cli.output import CommandError
+from eks_gpu.cli.project_template import checkout, examples, template_files
+from eks_gpu.core.spelling import did_you_mean, nearest
 from eks_gpu.core.terminal import printable
 
-# pyproject.toml puts the same paths into the wheel.
-COPIED = (
-    "Pulumi.yaml",
-    "infra",
-    "stacks",
-    "policies/__main__.py",
-    "policies/PulumiPolicy.yaml",
-    "policies/policy-config.json",
-    ".github/workflows",
-    "models/example",
-)
-
-_TEMPLATE = "eks_gpu_template"
 _DISTRIBUTION = "eks-gpu[policy,sandbox]"
 _GITIGNORE = "__pycache__/\n.venv/\n/.sandbox/\n/rendered/\n"
-_README = """\
-# GPU platform
-
-GPU inference on AWS EKS, built with eks-gpu. Each file in `stacks/` describes one environment.
-
-```sh
-python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
-source .venv/bin/activate
-eks-gpu check              # validate every stack; show slots and cost
-eks-gpu policy             # run the policy rules, with no cloud
-eks-gpu sandbox up         # rehearse on a local cloud; `eks-gpu sandbox down` ends it
-```
-
-To deploy, put your own addresses and roles in the stack's file. Then, with AWS credentials and the Pulumi CLI:
-
-```sh
-eks-gpu doctor dev
-pulumi stack init dev
-pulumi up --policy-pack policies
-eks-gpu verify dev
-```
-
-| path | holds |
-|---|---|
-| `stacks/` | one file for each environment; `eks-gpu schema` describes them to an editor |
-| `infra/` | the Pulumi program |
-| `policies/` | the policy pack; limits and waivers go in `policy-config.json` |
-| `models/example/` | a small Triton model repository |
-| `.github/workflows/` | checks on pull requests, and deployment |
-| `requirements.txt` | where eks-gpu is installed from; CI needs a source that it can reach, such as a git URL |
-"""
+# Short enough that a cluster's name keeps the stack's name after it.
+_MAX_NAME = 40
+# A project's name is also its prefix in a stack file, where these belong to Pulumi and its providers.
+_TAKEN_NAMES = ("aws", "kubernetes", "pulumi")
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or existing folder.")]) -> None:
-    """Start a project: program, stacks, policy pack, workflows and an example model. Overwrites nothing."""
-    copied = _copied_files()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or existing folder.")],
+    example: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"Start from one whole platform: {', '.join(examples())}.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(metavar="PROJECT", help="Begins its clusters' names. Default: the folder's name.")
+    ] = None,
+) -> None:
+    """Start a project: program, stacks, policy pack, workflows, runbook and an example model. Overwrites nothing."""
+    if example is not None and example not in examples():
+        hint = did_you_mean(nearest(example, examples()))
+        raise typer.BadParameter(printable(f"There is no example {example!r}.{hint} Choose {', '.join(examples())}."))
+    project = _project_name(folder, name)
+    copied = template_files(project, example)
     source = install_source(distribution("eks-gpu").read_text("direct_url.json"))
-    written = {"requirements.txt": _requirements(source), "README.md": _README, ".gitignore": _GITIGNORE}
+    readme = _readme(project, copied)
+    written = {"requirements.txt": _requirements(source), "README.md": readme, ".gitignore": _GITIGNORE}
     _refuse_clashes(folder, copied)
-    kept = [name for name in written if os.path.lexists(folder / name)]
-    files = copied | {name: text.encode() for name, text in written.items() if name not in kept}
-    try:
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / name).open("xb") as stream:
-                stream.write(content)
-    except OSError as error:
-        raise CommandError(f"Cannot write {error.filename}: {error.strerror}. Choose another folder.") from None
+    kept = [path for path in written if os.path.lexists(folder / path)]
+    _write(folder, files := copied | {path: text.encode() for path, text in written.items() if path not in kept})
 
-    notes = [f"Wrote {len(files)} files to {folder}."]
-    if (checkout := _template_root()).name != _TEMPLATE:
-        notes.append(f"They are copies of those in {checkout}, with any edits that you made there.")
+    notes = [f"Wrote the project {project} to {folder}, in {len(files)} files."]
+    if origin := checkout():
+        notes.append(f"They are copies of those in {origin}, with any edits that you made there.")
     if kept:
         notes.append(f"Kept your own {', '.join(kept)}.")
     if source is None:
@@ -98,6 +67,7 @@ def install_source(direct_url: str | None) -> str | None:
     record = json.loads(direct_url)
     url = str(record["url"])
     if vcs := record.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/", 1)  # pip 23.2 refuses a git URL with no host
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     return f"{url}#subdirectory={record['subdirectory']}" if record.get("subdirectory") else url
 
@@ -109,20 +79,39 @@ def _requirements(source: str | None) -> str:
     return f"{warning}{_DISTRIBUTION} @ {source}\n"
 
 
-def _template_root() -> Path:
-    packages = Path(eks_gpu.__file__).parents[1]
-    return packages / _TEMPLATE if (packages / _TEMPLATE).is_dir() else packages.parent  # an editable install
+def _project_name(folder: Path, given: str | None) -> str:
+    words = re.findall(r"[A-Za-z0-9_]+", folder.resolve().name)
+    name = "-".join(words).lstrip("_-")[:_MAX_NAME].rstrip("-") if given is None else given
+    if re.fullmatch(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{_MAX_NAME - 1}}}", name) and name not in _TAKEN_NAMES:
+        return name
+    raise typer.BadParameter(
+        printable(
+            f"{folder.resolve().name if given is None else given!r} cannot name the project. Give --name up to"
+            f" {_MAX_NAME} letters, digits and hyphens, such as gpu-platform, other than {', '.join(_TAKEN_NAMES)}."
+        )
+    )
 
 
-def _copied_files() -> dict[str, bytes]:
-    root = _template_root()
-    files = []
-    for path in (root / name for name in COPIED):
-        if not path.exists():
-            raise CommandError(f"This installation of eks-gpu lacks {path}. Install it again.")
-        files += sorted(path.rglob("*")) if path.is_dir() else [path]
-    names = (file.relative_to(root) for file in files if file.is_file())
-    return {name.as_posix(): (root / name).read_bytes() for name in names if "__pycache__" not in name.parts}
+def _readme(project: str, files: dict[str, bytes]) -> str:
+    stacks = {path.split(".")[1]: text.decode() for path, text in files.items() if path.startswith("stacks/Pulumi.")}
+    stack = "dev" if "dev" in stacks else next(iter(stacks))
+    secrets = re.findall(r"(\w+): \{secure:", stacks[stack])
+    return Template(Path(__file__).with_name("project_readme.md").read_text(encoding="utf-8")).substitute(
+        project=project,
+        stack=stack,
+        rehearsed="sandbox" if "sandbox" in stacks else stack,
+        secrets="".join(f"pulumi config set --secret {key}\n" for key in secrets),
+    )
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    try:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("xb") as stream:
+                stream.write(content)
+    except OSError as error:
+        raise CommandError(f"Cannot write {error.filename}: {error.strerror}. Choose another folder.") from None
 
 
 def _refuse_clashes(folder: Path, files: dict[str, bytes]) -> None:
