@@ -63,13 +63,15 @@ def address_need(
     *,
     running: Mapping[str | None, int] | None = None,
 ) -> AddressNeed:
-    """A group's nodes spread evenly over its zones. Those that are `running`, by pool, have their addresses already."""
+    """The nodes that are `running`, by pool, have their addresses already."""
     shares = []
     for group in groups:
         if zone in group.zones:
             present = (running or {}).get(group.pool, 0)
             counts = (group.min_nodes - present, group.max_nodes - present, group.update_nodes)
-            fewest, most, extra = (ceil(max(count, 0) / len(group.zones)) for count in counts)
+            # A group spreads its nodes evenly. Karpenter may put them all in the cheapest zone.
+            zones = 1 if group.identity.karpenter else len(group.zones)
+            fewest, most, extra = (ceil(max(count, 0) / zones) for count in counts)
             title = group.title if group.pool else f"the {group.title}"
             shares.append(Share(title, fewest, most + extra, _node_addresses(group, cni)))
     balancers = sum(service.has_load_balancer for service in services)

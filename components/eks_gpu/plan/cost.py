@@ -100,11 +100,13 @@ def plan_cost(
 
 def _pool_nodes(pool: BasePoolPlan) -> CostItem:
     machine, capacity = pool.machine, pool.spec.capacity
-    fewest = pool.max_nodes if capacity.reservation else pool.min_nodes
+    fewest = pool.min_nodes
+    if capacity.reservation:  # its size is not in the file
+        fewest = 1 if pool.spec.markets else pool.max_nodes
     notes = [f"{_count(fewest, pool.max_nodes)} x {machine.type.name}"]
     if capacity.reservation:
         notes.append("reserved: billed even when idle")
-    if capacity.market is Market.SPOT:
+    if Market.SPOT in pool.spec.markets:
         notes.append("spot, at the on-demand ceiling")
     if machine.hourly_usd is None:
         notes.append("price unknown")
@@ -203,10 +205,13 @@ def _basis(spec: PlatformSpec, pools: list[BasePoolPlan]) -> str:
         sentences.append(f"Prices in {spec.region} may be higher.")
     if any(pool.spec.hardware and pool.spec.hardware.hourly_usd for pool in pools):
         sentences.append("A pool's `hardware.hourlyUsd` replaces the list price.")
-    if any(pool.spec.capacity.market is Market.SPOT for pool in pools):
+    if any(Market.SPOT in pool.spec.markets for pool in pools):
         sentences.append("Spot is counted at the on-demand price, its ceiling.")
-    if any(pool.spec.capacity.reservation for pool in pools):
+    reserved = [pool.spec for pool in pools if pool.spec.capacity.reservation]
+    if any(not pool.markets for pool in reserved):
         sentences.append("A reservation is counted as holding its pool's maximum, used or not.")
+    if any(pool.markets for pool in reserved):
+        sentences.append("A reservation with a fallback is counted as one node at least, but all of it is billed.")
     if spec.cluster.existing:
         sentences.append(f"Only what the stack adds to {spec.cluster.existing} is counted.")
         sentences.append("That cluster was not asked: its version is the file's, and its network a stand-in.")

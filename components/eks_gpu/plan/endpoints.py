@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from eks_gpu.core.versions import AUTOSCALER, LOAD_BALANCER_CONTROLLER, Chart
+from eks_gpu.core.versions import AUTOSCALER, KARPENTER, LOAD_BALANCER_CONTROLLER, Chart
 from eks_gpu.plan.addons.addon import AddonPlan
 from eks_gpu.plan.cluster.managed_addons import ManagedAddonPlan
 from eks_gpu.plan.network import NetworkPlan
@@ -50,6 +50,8 @@ CALLERS = (
     # It asks EKS for an empty group's labels and taints. It asks EC2 for the instance types, so it needs no static
     # list of them, which would lack the newest GPUs.
     Caller("the autoscaler", ("autoscaling", "eks"), _chart(AUTOSCALER)),
+    # Its prices have no endpoint, so it uses those that it was built with.
+    Caller("Karpenter", ("eks", "sqs", "ssm"), _chart(KARPENTER)),
     Caller("the load balancer controller", ("elasticloadbalancing",), _chart(LOAD_BALANCER_CONTROLLER)),
     Caller("the EFS driver", ("elasticfilesystem",), _eks_addon("aws-efs-csi-driver")),
     Caller("the FSx driver", ("fsx",), _eks_addon("aws-fsx-csi-driver")),

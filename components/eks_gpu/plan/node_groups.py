@@ -38,6 +38,7 @@ class Identity:
     zones: tuple[str, ...] = ()  # as written. With none, a group keeps those that it started in
     # Only where the version or the image is pinned, since EKS would drop the pin as it rolled the nodes.
     template: TemplateData | None = None
+    karpenter: str | None = None  # the whole generation of a pool that Karpenter runs
 
     @property
     def name(self) -> str:
@@ -59,6 +60,8 @@ class Identity:
     @property
     def generation(self) -> str:
         """Tells a group's nodes from its successor's. A new value rolls Triton, and replaces a group with repeats."""
+        if self.karpenter:
+            return self.karpenter
         purchase = self.capacity_type, self.reservation
         parts: list[object] = [self.types, purchase, self.partitioning, self.efa, sorted(self.zones)]
         if (data := self.template) and data != TemplateData() and not self.has_repeated_types:
@@ -133,7 +136,9 @@ class NodeGroupPlan:
     @property
     def update_nodes(self) -> int:
         """The extra nodes that EKS starts before it replaces old ones. Reserved and EFA capacity has none to spare."""
-        return 0 if self.old_goes_first or self.identity.efa else max(2 * len(self.zones), self.max_unavailable)
+        if self.old_goes_first or self.identity.efa or self.identity.karpenter:
+            return 0
+        return max(2 * len(self.zones), self.max_unavailable)
 
     @property
     def update_minutes(self) -> int:

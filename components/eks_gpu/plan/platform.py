@@ -25,7 +25,7 @@ from eks_gpu.plan.network import NetworkPlan, plan_network
 from eks_gpu.plan.no_internet import check_no_internet
 from eks_gpu.plan.pools.base import BasePoolPlan
 from eks_gpu.plan.pools.cpu_pool import CpuPoolPlan
-from eks_gpu.plan.pools.managed_group import managed_group
+from eks_gpu.plan.pools.managed_group import pool_nodes
 from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.plan.pools.stack_pools import plan_stack_pools
 from eks_gpu.plan.roles import check_partition
@@ -118,7 +118,7 @@ def plan_platform(
         check_mirror(pulls, report.at("registry"))
         if not spec.network.has_internet:
             check_no_internet(spec, pulls, addons, report)
-    homes = {name: group.zones for name, pool in all_pools.items() if (group := managed_group(pool))}
+    homes = {name: group.zones for name, pool in all_pools.items() if (group := pool_nodes(pool))}
     listed = cluster.addons if cluster else ()
     storage = plan_storage(
         spec, report, account=account, network=network, addons=listed, pool_zones=homes, kms_key=spec.kms_key
@@ -134,7 +134,7 @@ def plan_platform(
     if network is None or cluster is None:
         return None
     network = with_endpoints(network, Parts(spec, addons, cluster.addons))
-    groups = list(filter(None, (cluster.system, *map(managed_group, all_pools.values()))))
+    groups = list(filter(None, (cluster.system, *map(pool_nodes, all_pools.values()))))
     check_new_subnets(network, cluster, groups, list(spec.triton.values()), report.at("network", "cidr"))
     stored = storage_cost(storage, report.at("storage"), has_budget=spec.budget is not None)
     cost = plan_cost(spec, pools=all_pools, network=network, cluster=cluster, report=report, further=stored)
@@ -147,6 +147,7 @@ def plan_platform(
 
 
 def _needs(spec: PlatformSpec, pools: dict[str, PoolPlan], tags: dict[str, str]) -> Needs:
+    system = spec.cluster.system_nodes.nodes  # the defaults are ranges from two nodes up
     return Needs(
         cluster_name=spec.cluster.existing or spec.cluster.name or "",
         region=spec.region,
@@ -159,6 +160,10 @@ def _needs(spec: PlatformSpec, pools: dict[str, PoolPlan], tags: dict[str, str])
         teams=spec.cluster.teams,
         mirror=spec.registry.mirror,
         install=spec.install,
+        kms_key=spec.kms_key,
+        has_internet=spec.network.has_internet,
+        has_one_system_node=system is not None and system.min < 2,
+        scales_system_nodes=not spec.cluster.existing and (system is None or system.min < system.max),
     )
 
 

@@ -11,7 +11,15 @@ import pulumi_kubernetes as k8s
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import STORAGE_CLASS
-from eks_gpu.core.versions import AUTOSCALER, EFA_PLUGIN, GPU_OPERATOR, PROMETHEUS_STACK, PYTHON_IMAGE
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    EFA_PLUGIN,
+    GPU_OPERATOR,
+    KARPENTER,
+    KARPENTER_CRDS,
+    PROMETHEUS_STACK,
+    PYTHON_IMAGE,
+)
 from eks_gpu.plan.account import Account
 from eks_gpu.plan.addons.addon import AddonPlan
 from eks_gpu.plan.cluster.control_plane import own_name, system_type
@@ -26,6 +34,7 @@ from eks_gpu.resources.addons.autoscaler import Autoscaler
 from eks_gpu.resources.addons.efa_plugin import EfaPlugin
 from eks_gpu.resources.addons.gpu_operator import GpuOperator
 from eks_gpu.resources.addons.helm_release import HelmAddon
+from eks_gpu.resources.addons.karpenter import Karpenter
 from eks_gpu.resources.addons.secret_values import with_secrets
 from eks_gpu.resources.cluster.cluster import Cluster
 from eks_gpu.resources.cluster.existing import STORAGE_CLASS as GUEST_STORAGE_CLASS
@@ -125,12 +134,17 @@ class GpuPlatform(Component):
             self.cluster = ExistingCluster(name, plan, account.cluster, subnets=self.network.subnets, opts=self.child())
         else:
             self.cluster = own_cluster()
+        handle, karpenter = self.cluster.handle, None
+        if KARPENTER.name in self._addons:
+            karpenter = Karpenter(f"{name}-karpenter", self._addons, handle, self.child())
         self.pools = {
-            key: GpuNodePool(f"{name}-{key}", pool.spec, cluster=self.cluster.handle, opts=self.child(), _plan=pool)
+            key: GpuNodePool(
+                f"{name}-{key}", pool.spec, cluster=handle, opts=self.child(), _plan=pool, _karpenter=karpenter
+            )
             for key, pool in plan.pools.items()
         }
         self.cpu_pools = {
-            key: CpuNodePool(f"{name}-{key}", pool, cluster=self.cluster.handle, opts=self.child())
+            key: CpuNodePool(f"{name}-{key}", pool, cluster=handle, opts=self.child(), _karpenter=karpenter)
             for key, pool in plan.cpu_pools.items()
         }
 
@@ -140,6 +154,8 @@ class GpuPlatform(Component):
         serving = Serving(name, cluster, self.child())
         releases: dict[str, pulumi.Resource] = {}
         for chart, addon in self._addons.items():
+            if addon.addon.chart in (KARPENTER_CRDS, KARPENTER):  # they came before their pools
+                continue
             parent = serving if addon.addon.chart in SERVING_ADDONS else self
             after = [releases[earlier.name] for earlier in addon.addon.after if earlier.name in releases]
             releases[chart] = self._install(f"{name}-{addon.addon.key}", addon, cluster.for_pods(parent.child(after)))

@@ -9,7 +9,8 @@ import pulumi_aws as aws
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import GENERATION_LABEL, digest, user_tags
 from eks_gpu.hardware.ebs import ROOT_DEVICE
-from eks_gpu.plan.account import Account, Zone, partition_of
+from eks_gpu.plan.account import Account, Zone
+from eks_gpu.plan.addons.karpenter_role import ec2_principal
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.pools.own_image import ClusterAddress, joining_user_data
 from eks_gpu.plan.roles import node_policies
@@ -30,7 +31,7 @@ def node_role(
 ) -> Role:
     return service_role(
         name,
-        service="ec2.amazonaws.com.cn" if partition_of(region) == "aws-cn" else "ec2.amazonaws.com",
+        service=ec2_principal(region),
         policy_arns=[*node_policies(region), *policies],
         settings=settings,
         opts=opts,

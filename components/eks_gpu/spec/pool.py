@@ -1,7 +1,7 @@
 """The `gpuPools` and `cpuPools` keys: nodes of one instance type."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -27,6 +27,11 @@ class Fabric(Choice):
 class Market(Choice):
     ON_DEMAND = "on-demand"
     SPOT = "spot"
+
+
+class Provisioner(Choice):
+    MANAGED = "managed"
+    KARPENTER = "karpenter"
 
 
 class TaintEffect(Choice):
@@ -103,6 +108,50 @@ class CapacitySpec(Spec):
         return self.reservation or self.capacity_block
 
 
+class CapacityOrder(tuple[CapacitySpec, ...]):
+    """Ways to pay, the preferred one first. It answers what a single one does, for the first that has the answer."""
+
+    __slots__ = ()
+
+    @property
+    def market(self) -> Market:
+        return next((one.market for one in self if not one.reservation_id), Market.ON_DEMAND)
+
+    @property
+    def _booked(self) -> CapacitySpec:
+        return next((one for one in self if one.reservation_id), self[0])
+
+    @property
+    def reservation(self) -> str | None:
+        return self._booked.reservation
+
+    @property
+    def placement_group(self) -> str | None:
+        return self._booked.placement_group
+
+    @property
+    def capacity_block(self) -> str | None:
+        return self._booked.capacity_block
+
+    @property
+    def start(self) -> datetime | None:
+        return self._booked.start
+
+    @property
+    def end(self) -> datetime | None:
+        return self._booked.end
+
+    @property
+    def reservation_id(self) -> str | None:
+        return self._booked.reservation_id
+
+
+if TYPE_CHECKING:
+    CapacityList = CapacityOrder
+else:
+    CapacityList = Annotated[tuple[CapacitySpec, ...], Field(min_length=1), AfterValidator(CapacityOrder)]
+
+
 class Taint(Spec):
     """A taint on every node of the pool. It may be written as `key=value:Effect`."""
 
@@ -129,12 +178,16 @@ class PoolSpec(Spec):
     instance_type: InstanceTypeName
     fallback_types: tuple[InstanceTypeName, ...] = ()
     hardware: HardwareSpec | CpuHardwareSpec | None = None
+    provisioner: Provisioner = Field(
+        default=Provisioner.MANAGED, description="What starts the nodes: an EKS managed node group, or Karpenter."
+    )
     nodes: NodeRange = Field(
         default_factory=lambda: NodeRange(min=0, max=1),
         description="A number, or {min, max}. Default: {min: 0, max: 1}.",
     )
-    capacity: CapacitySpec = Field(
-        default_factory=CapacitySpec, description="How nodes are paid for. Default: on-demand."
+    capacity: CapacitySpec | CapacityList = Field(
+        default_factory=CapacitySpec,
+        description="How nodes are paid for. With Karpenter, also a list to fall back through. Default: on-demand.",
     )
     zones: tuple[Zone, ...] = Field(
         default=(), description="Zone names or IDs. Default: the zones that offer the type when the pool is created."
@@ -146,7 +199,8 @@ class PoolSpec(Spec):
         default=None, description="Holds the pool at a Kubernetes version. Default: the cluster's."
     )
     ami_release: Annotated[str, shaped(r"1\.\d+\.\d+-\d{8}", "an AMI release such as 1.36.2-20261023")] | None = Field(
-        default=None, description="EKS AMI release. Default: the newest when the pool is created or upgraded."
+        default=None,
+        description="EKS AMI release. Default: the newest when a group is made or upgraded, or Karpenter adds a node.",
     )
     ami_id: Annotated[str, shaped(r"ami-([0-9a-f]{8}|[0-9a-f]{17})", "an ID such as ami-0123456789abcdef0")] | None = (
         Field(default=None, description="Your own image, built on EKS's AL2023 one.")
@@ -154,8 +208,8 @@ class PoolSpec(Spec):
     fast_start: bool = Field(
         default=False, description="Local NVMe or a faster root volume, and parallel image pulls. Rolls the nodes."
     )
-    max_unavailable: int = Field(default=1, ge=1, le=100, description="Nodes replaced at a time in an update.")
-    node_repair: bool = Field(default=True, description="Let EKS replace a node that stays unready.")
+    max_unavailable: int = Field(default=1, ge=1, le=100, description="Nodes replaced at a time in a managed group.")
+    node_repair: bool = Field(default=True, description="Let EKS replace a managed group's node that stays unready.")
     user_data: str | None = Field(default=None, description="A shell script that runs before the kubelet starts.")
     security_group_ids: tuple[
         Annotated[str, shaped(r"sg-[0-9a-f]{8,17}", "a security group ID such as sg-0123456789abcdef0")], ...
@@ -165,6 +219,19 @@ class PoolSpec(Spec):
     tags: dict[TagKey, TagValue] = Field(
         default_factory=dict, max_length=10, description="Put on the pool's AWS resources, over the stack's `tags`."
     )
+
+    @property
+    def uses_karpenter(self) -> bool:
+        return self.provisioner is Provisioner.KARPENTER
+
+    @property
+    def capacities(self) -> tuple[CapacitySpec, ...]:
+        return (self.capacity,) if isinstance(self.capacity, CapacitySpec) else tuple(self.capacity)
+
+    @property
+    def markets(self) -> tuple[Market, ...]:
+        """Those in which unreserved nodes are bought. Empty if the pool has only a reservation or a block."""
+        return tuple(one.market for one in self.capacities if not one.reservation_id)
 
 
 class GpuPoolSpec(PoolSpec):

@@ -5,11 +5,13 @@ from typing import Any
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.spelling import did_you_mean, nearest
-from eks_gpu.plan.addons import autoscaler, efa_plugin, gpu_operator, keda, load_balancer, prometheus_stack
+from eks_gpu.plan.addons import autoscaler, efa_plugin, gpu_operator, karpenter, keda, load_balancer, prometheus_stack
 from eks_gpu.plan.addons.addon import AddonPlan, Needs, plan_addon
 from eks_gpu.plan.plain_secrets import check_plain_secrets
 
 ADDONS = [
+    karpenter.CRDS,
+    karpenter.ADDON,
     prometheus_stack.ADDON,
     gpu_operator.ADDON,
     autoscaler.ADDON,

@@ -15,7 +15,7 @@ from eks_gpu.plan.plain_secrets import check_plain_secrets
 from eks_gpu.spec.cluster import TeamSpec
 from eks_gpu.spec.install import InstallSpec
 from eks_gpu.spec.monitoring import MonitoringSpec
-from eks_gpu.spec.pool import CpuPoolSpec
+from eks_gpu.spec.pool import CpuPoolSpec, PoolSpec
 from eks_gpu.spec.triton import TritonSpec
 
 if TYPE_CHECKING:  # a pool's plan counts the add-ons' daemons
@@ -50,6 +50,18 @@ class Needs:
     teams: Mapping[str, TeamSpec] = field(default_factory=dict)
     mirror: Mirror = NO_MIRROR
     install: InstallSpec = field(default_factory=InstallSpec)
+    kms_key: str | None = None
+    has_internet: bool = True
+    has_one_system_node: bool = False  # at its minimum
+    scales_system_nodes: bool = True
+
+    @property
+    def pool_specs(self) -> list[PoolSpec]:
+        return [*(pool.spec for pool in self.pools), *self.cpu_pools.values()]
+
+    @property
+    def karpenter_pools(self) -> list[PoolSpec]:
+        return [pool for pool in self.pool_specs if pool.uses_karpenter]
 
 
 @dataclass(frozen=True)

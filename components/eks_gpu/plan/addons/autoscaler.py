@@ -96,10 +96,18 @@ def _reliances(needs: Needs, values: Mapping[str, Any]) -> Iterator[Reliance]:
     )
 
 
+def _is_wanted(needs: Needs) -> bool:
+    """A stack without Karpenter always has it, so that giving a pool a range installs nothing."""
+    ranges = (pool.nodes.min < pool.nodes.max for pool in needs.pool_specs if not pool.uses_karpenter)
+    return not needs.karpenter_pools or needs.scales_system_nodes or any(ranges)
+
+
 ADDON = Addon(
     AUTOSCALER,
     "autoscaler",
     _values,
+    is_wanted=_is_wanted,
+    wanted_by="a managed node group whose `nodes` is a range",
     reliances=_reliances,
     role=PodRole(_SERVICE_ACCOUNT, _statements),
     images=lambda needs: [_IMAGE],

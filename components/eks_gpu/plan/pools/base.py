@@ -33,6 +33,7 @@ class BasePoolPlan(ABC):
     user_data: str | None
     block_phase: BlockPhase | None = None
     region: str | None = None
+    cluster_version: str | None = None
     zones: tuple[Zone, ...] = ()  # empty until it is placed in a network
 
     @property
@@ -48,6 +49,11 @@ class BasePoolPlan(ABC):
     @property
     def key(self) -> str:
         return f"{self.section}.{self.name}"
+
+    @property
+    def version(self) -> str | None:
+        """Of Kubernetes on the nodes. None where the cluster's is not known."""
+        return self.spec.version or self.cluster_version
 
     @property
     def max_nodes(self) -> int:
@@ -112,11 +118,36 @@ class BasePoolPlan(ABC):
             fast_disk=bool(self.disks.throughput),
             zones=spec.zones,
             template=self.template if spec.version or spec.ami_release else None,
+            karpenter=self._karpenter_generation if spec.uses_karpenter else None,
         )
 
     @property
+    def _karpenter_generation(self) -> str:
+        """Karpenter changes nothing on a running node, not even a label. Other edits are for new nodes alone."""
+        spec = self.spec
+        return names.digest(
+            {
+                "type": spec.instance_type,
+                "reservation": [spec.capacity.reservation, spec.capacity.placement_group],
+                # A placement group is tied to one zone.
+                "zones": sorted(zone.id for zone in self.zones) if self.interfaces else sorted(spec.zones),
+                "image": spec.ami_id or [self.version, spec.ami_release],
+                "disk": [spec.disk_gib, self.disks.throughput],
+                "userData": self.user_data,
+                "securityGroups": sorted(spec.security_group_ids),
+                "labels": self.settled_labels,
+                "taints": sorted([one.key, one.value, one.effect.value] for one in self.taints),
+            }
+        )
+
+    @property
+    def settled_labels(self) -> dict[str, str]:
+        """All but the generation."""
+        return {**self.spec.labels, names.POOL_LABEL: self.name}
+
+    @property
     def labels(self) -> dict[str, str]:
-        return {**self.spec.labels, names.POOL_LABEL: self.name, names.GENERATION_LABEL: self.identity.generation}
+        return {**self.settled_labels, names.GENERATION_LABEL: self.identity.generation}
 
     @property
     def labels_after_boot(self) -> dict[str, str]:
@@ -130,7 +161,9 @@ class BasePoolPlan(ABC):
 
     @property
     def scheduling(self) -> Scheduling:
-        return Scheduling({names.POOL_LABEL: self.name, **self.labels_after_boot}, tolerate(self.taints))
+        # Karpenter cannot be told of a label that comes later. It would start no node for the pod, or too many.
+        later = {} if self.spec.uses_karpenter else self.labels_after_boot
+        return Scheduling({names.POOL_LABEL: self.name, **later}, tolerate(self.taints))
 
 
 _Plan = TypeVar("_Plan", bound=BasePoolPlan)

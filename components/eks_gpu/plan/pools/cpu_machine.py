@@ -60,7 +60,7 @@ def plan_cpu_machine(pool: CpuPoolSpec, report: Report) -> CpuMachine | None:
     if primary is None:
         return None
     for type_ in (primary, *fallbacks):
-        if pool.capacity.market is Market.SPOT and not type_.sold_as_spot:
+        if Market.SPOT in pool.markets and not type_.sold_as_spot:
             report.at("capacity").error(
                 "capacity-not-sold", f"EC2 does not sell {type_.name} as spot. Remove `capacity`, or use another type."
             )
@@ -142,19 +142,19 @@ def _fallbacks(pool: CpuPoolSpec, primary: CpuType | None, report: Report) -> tu
         if name in (pool.instance_type, *pool.fallback_types[:index]):
             here.warn("fallback-repeated", f"The pool already has {quoted(name)}. Remove the repeat.")
         elif (fallback := _listed(name, here)) and primary and _has_room(fallback, here):
-            _check_alike(primary, fallback, here)
+            _check_alike(primary, fallback, here, sizes_matter=not pool.uses_karpenter)
             accepted.append(fallback)
     return tuple(accepted)
 
 
-def _check_alike(primary: CpuType, fallback: CpuType, report: Report) -> None:
+def _check_alike(primary: CpuType, fallback: CpuType, report: Report, *, sizes_matter: bool) -> None:
     if fallback.architecture != primary.architecture:
         report.error(
             "fallback-differs",
             f"{fallback.name} is {fallback.architecture} and {primary.name} is not, but a pool has one image. Give"
             f" {fallback.name} a pool of its own.",
         )
-    elif fallback.vcpus < primary.vcpus or fallback.memory_mib < primary.memory_mib:
+    elif sizes_matter and (fallback.vcpus < primary.vcpus or fallback.memory_mib < primary.memory_mib):
         report.warn(
             "fallback-smaller",
             f"{fallback.name} is smaller than {primary.name}, but the autoscaler takes a pool's nodes to be alike, so"

@@ -7,6 +7,7 @@ from eks_gpu.core.findings import Report
 from eks_gpu.plan.pools.base import BasePoolPlan
 from eks_gpu.plan.pools.cpu_machine import CpuMachine, plan_cpu_machine
 from eks_gpu.plan.pools.disks import Disks, plan_disks
+from eks_gpu.plan.pools.karpenter_keys import check_type_order
 from eks_gpu.plan.pools.keys import check_pool_keys
 from eks_gpu.plan.pools.own_image import check_own_image
 from eks_gpu.plan.pools.user_data import plan_user_data
@@ -44,8 +45,17 @@ def plan_cpu_pool(
     user_data = plan_user_data(spec.user_data, report.at("userData"), disks=disks, huge_pages_mib=0)
     if machine is None or report.errors:
         return None
-    plan = CpuPoolPlan(name=name, spec=spec, machine=machine, disks=disks, user_data=user_data, region=region)
+    plan = CpuPoolPlan(
+        name=name,
+        spec=spec,
+        machine=machine,
+        disks=disks,
+        user_data=user_data,
+        region=region,
+        cluster_version=cluster_version,
+    )
     check_own_image(plan, report)
+    check_type_order(plan, report)
     return None if report.errors else plan
 
 

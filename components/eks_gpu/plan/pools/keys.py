@@ -7,6 +7,7 @@ from eks_gpu.core import names
 from eks_gpu.core.findings import Report
 from eks_gpu.core.spelling import quoted
 from eks_gpu.plan.cluster.kubernetes_version import check_pool_version
+from eks_gpu.plan.pools.karpenter_keys import check_karpenter_keys
 from eks_gpu.plan.pools.purchase import check_capacity
 from eks_gpu.plan.roles import check_policies, node_policies
 from eks_gpu.spec.field_types import NAME_PATTERN
@@ -38,7 +39,9 @@ def check_pool_keys(
     if region:
         check_policies(spec.node_policies, report.at("nodePolicies"), region=region, ours=node_policies(region))
     _check_labels(spec, report.at("labels"))
-    if spec.max_unavailable > spec.nodes.max:
+    if spec.uses_karpenter:
+        check_karpenter_keys(spec, report, cluster_version=cluster_version)
+    elif spec.max_unavailable > spec.nodes.max:
         report.at("maxUnavailable").error(
             "max-unavailable", f"EKS refuses more than the pool's `nodes.max`. Lower it to {spec.nodes.max}."
         )

@@ -1,6 +1,7 @@
 """The machines of a pool, and how much of each is left for workloads."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 from eks_gpu.core.findings import Report
 from eks_gpu.hardware import InstanceType, catalog, efa, kubelet
@@ -151,8 +152,8 @@ def _check_driver(pool: GpuPoolSpec, primary: InstanceType, report: Report) -> N
 
 
 def _check_capacity(pool: GpuPoolSpec, types: tuple[InstanceType, ...], report: Report) -> None:
-    wanted = "capacity-block" if pool.capacity.capacity_block else pool.capacity.market.value
-    for each in types:
+    kinds = dict.fromkeys("capacity-block" if one.capacity_block else one.market.value for one in pool.capacities)
+    for wanted, each in product(kinds, types):
         if wanted not in each.usage_classes:
             families = dict.fromkeys(other.family for other in catalog.usable_types() if wanted in other.usage_classes)
             report.error(

@@ -7,7 +7,12 @@ _TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
 
 
 def managed_group(pool: BasePoolPlan) -> NodeGroupPlan | None:
-    """None once a Capacity Block has ended."""
+    """None if Karpenter runs the pool, and once a Capacity Block has ended."""
+    return None if pool.spec.uses_karpenter else pool_nodes(pool)
+
+
+def pool_nodes(pool: BasePoolPlan) -> NodeGroupPlan | None:
+    """The nodes of any pool as a group, for counting them. None once a Capacity Block has ended."""
     if pool.block_phase == "ended":
         return None
     architecture = "ARM_64" if pool.machine.type.architecture == "arm64" else "x86_64"

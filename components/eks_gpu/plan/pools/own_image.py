@@ -5,7 +5,7 @@ from typing import NamedTuple
 from eks_gpu.core.findings import Report
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.pools.base import BasePoolPlan
-from eks_gpu.plan.pools.managed_group import managed_group
+from eks_gpu.plan.pools.managed_group import pool_nodes
 from eks_gpu.plan.pools.user_data import with_node_config
 
 _MAX_USER_DATA_BYTES = 16 * 1024
@@ -41,13 +41,14 @@ def joining_user_data(group: NodeGroupPlan, cluster: ClusterAddress) -> str:
 def check_own_image(pool: BasePoolPlan, report: Report) -> None:
     if not pool.spec.ami_id:
         return
+    refuser = "Karpenter cannot follow" if pool.spec.uses_karpenter else "EKS refuses"
     for key, value in (("amiRelease", pool.spec.ami_release), ("version", pool.spec.version)):
         if value:
             report.at(key).error(
                 "own-ami-pinned",
-                f"EKS refuses `{key}` beside `amiId`, since your image decides what the nodes run. Remove one of them.",
+                f"{refuser} `{key}` beside `amiId`, since your image decides what the nodes run. Remove one of them.",
             )
-    group = managed_group(pool)
+    group = pool_nodes(pool)
     if group and (over := len(joining_user_data(group, _LONGEST_ADDRESS).encode()) - _MAX_USER_DATA_BYTES) > 0:
         report.at("amiId").error(
             "user-data",

@@ -10,6 +10,7 @@ from eks_gpu.core.findings import Report
 from eks_gpu.hardware.efa import NetworkInterface, network_interfaces
 from eks_gpu.plan.pools.base import BasePoolPlan
 from eks_gpu.plan.pools.disks import plan_disks
+from eks_gpu.plan.pools.karpenter_keys import check_type_order
 from eks_gpu.plan.pools.keys import check_pool_keys
 from eks_gpu.plan.pools.machine import Machine, plan_machine
 from eks_gpu.plan.pools.nvidia import check_plugin_configs, mig_layout_name, plugin_config_name
@@ -49,9 +50,9 @@ class PoolPlan(BasePoolPlan):
         return plugin_config_name(self.sharing) if self.sharing.mode == "mps" else self.sharing.mode
 
     @property
-    def labels(self) -> dict[str, str]:
+    def settled_labels(self) -> dict[str, str]:
         labels = {
-            **super().labels,
+            **super().settled_labels,
             names.SHARING_KEY: self.sharing.mode,
             names.DEVICE_PLUGIN_CONFIG_LABEL: plugin_config_name(self.sharing),
         }
@@ -109,7 +110,7 @@ def plan_pool(
     if sharing is None or report.errors:
         return None
     phase = block_phase(spec.capacity, report.at("capacity"), now or datetime.now(UTC))
-    if sharing.mode == "mig" and phase is None and spec.nodes.max - spec.nodes.min > 1:
+    if sharing.mode == "mig" and phase is None and not spec.uses_karpenter and spec.nodes.max - spec.nodes.min > 1:
         report.at("nodes").warn(
             "mig-surplus-nodes",
             "The autoscaler cannot tell that a new MIG node is still being partitioned, and may start spare nodes"
@@ -124,8 +125,10 @@ def plan_pool(
         user_data=user_data,
         block_phase=phase,
         region=region,
+        cluster_version=cluster_version,
     )
     check_own_image(plan, report)
+    check_type_order(plan, report)
     return None if report.errors else plan
 
 

@@ -7,6 +7,7 @@ from eks_gpu.core.findings import Report
 from eks_gpu.plan.account import Account, Zone
 from eks_gpu.plan.pools.base import place_pool
 from eks_gpu.plan.pools.cpu_pool import CpuPoolPlan, plan_cpu_pool
+from eks_gpu.plan.pools.karpenter_keys import check_karpenter_stack
 from eks_gpu.plan.pools.nvidia import check_plugin_configs
 from eks_gpu.plan.pools.pool import PoolPlan, plan_pool
 from eks_gpu.plan.tags import check_pool_tags
@@ -33,6 +34,8 @@ def plan_stack_pools(
         cpu_pools[name] = place_pool(cpu_plan, cpu, here, available=zones, account=account)
         _check_against_the_stack(cpu, spec, here)
     check_plugin_configs([pool.sharing for pool in gpu_pools.values() if pool], report.at("gpuPools"))
+    if any(pool.uses_karpenter for pool in spec.all_pools):
+        check_karpenter_stack(spec, report, found=account.cluster)
     if spec.cpu_pools and len(spec.all_pools) > MAX_POOLS:
         report.at("cpuPools").error(
             "out-of-range",

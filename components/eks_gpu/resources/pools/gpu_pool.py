@@ -1,4 +1,4 @@
-"""A managed node group of GPU nodes."""
+"""A pool of GPU nodes."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +12,7 @@ from eks_gpu.plan.pools.pool import PoolPlan, plan_pool
 from eks_gpu.plan.tags import check_pool_tags, check_tag_case
 from eks_gpu.resources import node_group
 from eks_gpu.resources.account import look_up_account
+from eks_gpu.resources.addons.karpenter import Karpenter
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import heeded
 from eks_gpu.resources.pools.node_pool import NodePool
@@ -19,7 +20,11 @@ from eks_gpu.spec.pool import GpuPoolSpec
 
 
 class GpuNodePool(NodePool):
-    """GPU nodes for any EKS cluster, which is given as a handle or by the arguments that follow `cluster`."""
+    """GPU nodes for any EKS cluster, which is given as a handle or by the arguments that follow `cluster`.
+
+    With `provisioner: karpenter` it uses the cluster's own Karpenter, whose role must be allowed to pass `role_arn` to
+    EC2. If your program installs that, name it in `depends_on`, so that a destroy ends the nodes first.
+    """
 
     spec: GpuPoolSpec
 
@@ -41,6 +46,7 @@ class GpuNodePool(NodePool):
         account: Account | None = None,
         opts: pulumi.ResourceOptions | None = None,
         _plan: PoolPlan | None = None,
+        _karpenter: Karpenter | None = None,
     ) -> None:
         cluster = (cluster or ClusterHandle()).given(
             region=region,
@@ -57,9 +63,12 @@ class GpuNodePool(NodePool):
         cluster.require(
             "GpuNodePool", *unknown, "region", "security_group_id", "subnets", *["vpc_id"] * bool(spec.fabric)
         )
+        if spec.uses_karpenter:  # it chooses the image and names the NodePool, so an output will not do
+            cluster.require("A pool with `provisioner: karpenter`", "version")
         super().__init__(name, cluster, opts)
         self.spec = spec
-        self._declare(_plan or self._plan_alone(pool_name or name, spec, account))
+        self._planned = _plan or self._plan_alone(pool_name or name, spec, account)
+        self._declare(self._planned, _karpenter)
 
     def _plan_alone(self, name: str, spec: GpuPoolSpec, account: Account | None) -> PoolPlan:
         cluster, report = self._cluster, Report().at("gpuPools", name)

@@ -1,4 +1,4 @@
-"""What GPU and CPU pools share: a role, a launch template and a managed node group."""
+"""What GPU and CPU pools share: a role, and either a managed node group or the objects of Karpenter."""
 
 from dataclasses import replace
 
@@ -7,16 +7,19 @@ import pulumi_aws as aws
 
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.pools.base import BasePoolPlan
+from eks_gpu.plan.pools.karpenter import KarpenterPool, karpenter_pool
 from eks_gpu.plan.pools.managed_group import managed_group
 from eks_gpu.resources import node_group
+from eks_gpu.resources.addons.karpenter import Karpenter
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
 from eks_gpu.resources.iam import Role
+from eks_gpu.resources.pools.karpenter_nodes import karpenter_objects, node_identity
 
 
 class NodePool(Component):
     node_group: aws.eks.NodeGroup | None
-    """None once a Capacity Block has ended."""
+    """None if Karpenter runs the pool, and once a Capacity Block has ended."""
     role_arn: pulumi.Output[str]
     efa_security_group_id: pulumi.Output[str] | None
 
@@ -25,11 +28,13 @@ class NodePool(Component):
         super().__init__(name, pulumi.ResourceOptions.merge(after, opts))
         self._prefix, self._cluster = name, cluster
 
-    def _declare(self, plan: BasePoolPlan) -> None:
+    def _declare(self, plan: BasePoolPlan, karpenter: Karpenter | None) -> None:
+        """`karpenter` is None unless the stack installs it."""
         self._plan = plan
         self._cluster = cluster = replace(self._cluster, tags={**self._cluster.tags, **plan.spec.tags})
         role = node_group.node_role(
-            f"{self._prefix}-node",
+            # Each provisioner has a role of its own, since EKS makes and deletes the access entry of a managed group's.
+            f"{self._prefix}{'.karpenter' if plan.spec.uses_karpenter else '-node'}",
             region=cluster.region,
             policies=plan.spec.node_policies,
             settings=cluster.roles,
@@ -44,7 +49,35 @@ class NodePool(Component):
             node_group.tag_auto_scaling_group(self._prefix, self.node_group, group, cluster.tags, self.child())
             if plan.block_phase == "before":
                 self._schedule_block(self.node_group)
+        elif nodes := karpenter_pool(plan):
+            self._karpenter_nodes(nodes, role, rules, karpenter)
         self.publish("role_arn", "efa_security_group_id")
+
+    @property
+    def _security_groups(self) -> list[pulumi.Input[str]]:
+        own = [] if self.efa_security_group_id is None else [self.efa_security_group_id]
+        return [self._cluster.security_group_id, *self._plan.spec.security_group_ids, *own]
+
+    def _karpenter_nodes(
+        self, nodes: KarpenterPool, role: Role, rules: list[pulumi.Resource], karpenter: Karpenter | None
+    ) -> None:
+        name, cluster, plan = self._prefix, self._cluster, self._plan
+        profile, ready = node_identity(
+            f"{name}.karpenter", role, cluster, controller=karpenter and karpenter.role, opts=self.child()
+        )
+        placement_group: pulumi.Input[str] | None = plan.template.placement_group
+        if plan.needs_placement_group:
+            placement_group = self._own_placement_group(f"{plan.spec.instance_type}-{plan.zones[0].id}")
+        node_class = nodes.node_class(
+            instance_profile=profile,
+            subnets=cluster.subnets,
+            security_groups=self._security_groups,
+            placement_group=placement_group,
+            tags={"Name": name, **cluster.tags},
+            kms_key=cluster.kms_key,
+        )
+        after = [*ready, *rules, *cluster.ready_for_pods, *([karpenter.controller] if karpenter else [])]
+        karpenter_objects(name, nodes, node_class, self.child(after, provider=cluster.provider))
 
     def _efa_security_group(self) -> tuple[pulumi.Output[str], list[pulumi.Resource]]:
         name = f"{self._prefix}-efa"
@@ -70,13 +103,12 @@ class NodePool(Component):
 
     def _node_group(self, group: NodeGroupPlan, role: Role, rules: list[pulumi.Resource]) -> aws.eks.NodeGroup:
         cluster, identity = self._cluster, group.identity
-        own_groups = [] if self.efa_security_group_id is None else [self.efa_security_group_id]
         template = node_group.launch_template(
             # Another template replaces the node group, where new labels alone would repartition GPUs in use.
             f"{self._prefix}.{identity.partitioning or 'cpu'}{'.efa' if identity.efa else ''}",
             group,
             node_name=self._prefix,
-            security_groups=[cluster.security_group_id, *self._plan.spec.security_group_ids, *own_groups],
+            security_groups=self._security_groups,
             placement_group=self._placement_group(group),
             tags=cluster.tags,
             opts=self.child(),
@@ -98,7 +130,10 @@ class NodePool(Component):
             return group.template.placement_group
         # A placement group is tied to its first instance's zone, so a successor elsewhere needs another.
         place = f"-{group.zones[0].id}" if group.identity.zones else ""
-        name, tags = f"{self._prefix}.{group.instance_type}{place}", dict(self._cluster.tags)
+        return self._own_placement_group(f"{group.instance_type}{place}")
+
+    def _own_placement_group(self, suffix: str) -> pulumi.Output[str]:
+        name, tags = f"{self._prefix}.{suffix}", dict(self._cluster.tags)
         return aws.ec2.PlacementGroup(name, strategy="cluster", tags=tags, opts=self.child()).name
 
     def _schedule_block(self, group: aws.eks.NodeGroup) -> None:
