@@ -5,10 +5,11 @@ from typing import NamedTuple
 from eks_gpu.core.findings import Report
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.pools.base import BasePoolPlan
-from eks_gpu.plan.pools.managed_group import pool_nodes
+from eks_gpu.plan.pools.managed_group import managed_group, pool_nodes
 from eks_gpu.plan.pools.user_data import with_node_config
 
 _MAX_USER_DATA_BYTES = 16 * 1024
+_KARPENTERS_OWN_BYTES = 1536  # an allowance for the labels and settings that it adds
 
 
 class ClusterAddress(NamedTuple):
@@ -39,6 +40,8 @@ def joining_user_data(group: NodeGroupPlan, cluster: ClusterAddress) -> str:
 
 
 def check_own_image(pool: BasePoolPlan, report: Report) -> None:
+    if pool.spec.uses_karpenter:
+        _check_karpenters_user_data(pool, report)
     if not pool.spec.ami_id:
         return
     refuser = "Karpenter cannot follow" if pool.spec.uses_karpenter else "EKS refuses"
@@ -48,10 +51,23 @@ def check_own_image(pool: BasePoolPlan, report: Report) -> None:
                 "own-ami-pinned",
                 f"{refuser} `{key}` beside `amiId`, since your image decides what the nodes run. Remove one of them.",
             )
-    group = pool_nodes(pool)
-    if group and (over := len(joining_user_data(group, _LONGEST_ADDRESS).encode()) - _MAX_USER_DATA_BYTES) > 0:
+    if (over := _bytes_over(managed_group(pool))) > 0:
         report.at("amiId").error(
             "user-data",
             "With your own image, the user data also holds the pool's labels and taints, and it is"
             f" {over} bytes over EC2's 16 KiB. Shorten `userData`, `labels` or `taints`.",
         )
+
+
+def _check_karpenters_user_data(pool: BasePoolPlan, report: Report) -> None:
+    """Karpenter makes every node join in much the same way."""
+    if (over := _bytes_over(pool_nodes(pool)) + _KARPENTERS_OWN_BYTES) > 0:
+        report.at("userData").error(
+            "user-data",
+            f"Karpenter adds the pool's labels and taints to the user data, which is then about {over} bytes over EC2's"
+            " 16 KiB. Shorten `userData`, `labels` or `taints`.",
+        )
+
+
+def _bytes_over(group: NodeGroupPlan | None) -> int:
+    return (len(joining_user_data(group, _LONGEST_ADDRESS).encode()) if group else 0) - _MAX_USER_DATA_BYTES
