@@ -54,6 +54,14 @@ def test_what_karpenter_would_not_do_is_refused_with_the_alternative(keys, path,
     assert alternative in error.message
 
 
+def test_the_owners_karpenter_may_know_a_newer_kubernetes():
+    plan, report = planned(
+        **with_pool(), cluster={"existing": "theirs", "version": "1.37"}, install={"karpenter": False}
+    )
+    assert "karpenter" not in plan.addons
+    assert "owners-karpenter" in {warning.code for warning in report.warnings}
+
+
 def test_a_cpu_pool_is_held_to_the_same_rules():
     _, report = planned(cpuPools={"c": karpenter("m7i.large", nodes=1, capacity=["on-demand", "spot"])})
     assert {error.path for error in report.errors} == {"cpuPools.c.nodes", "cpuPools.c.capacity"}
@@ -98,6 +106,7 @@ def name_of(stack=None, **keys):
         ({"securityGroupIds": ["sg-0123456789abcdef0"]}, True),
         ({"amiId": "ami-0123456789abcdef0"}, True),
         ({"stack": {"cluster": {"version": "1.35"}}}, True),
+        ({"stack": {"kmsKey": KEY}}, True),
         (ZONE, True),
     ],
 )

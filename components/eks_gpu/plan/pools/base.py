@@ -34,6 +34,7 @@ class BasePoolPlan(ABC):
     block_phase: BlockPhase | None = None
     region: str | None = None
     cluster_version: str | None = None
+    kms_key: str | None = None
     zones: tuple[Zone, ...] = ()  # empty until it is placed in a network
 
     @property
@@ -132,7 +133,7 @@ class BasePoolPlan(ABC):
                 # A placement group is tied to one zone.
                 "zones": sorted(zone.id for zone in self.zones) if self.interfaces else sorted(spec.zones),
                 "image": spec.ami_id or [self.version, spec.ami_release],
-                "disk": [spec.disk_gib, self.disks.throughput],
+                "disk": [spec.disk_gib, self.disks.throughput, *filter(None, [self.kms_key])],
                 "userData": self.user_data,
                 "securityGroups": sorted(spec.security_group_ids),
                 "labels": self.settled_labels,

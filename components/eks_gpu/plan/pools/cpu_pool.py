@@ -31,7 +31,13 @@ class CpuPoolPlan(BasePoolPlan):
 
 
 def plan_cpu_pool(
-    name: str, spec: CpuPoolSpec, report: Report, *, region: str | None = None, cluster_version: str | None = None
+    name: str,
+    spec: CpuPoolSpec,
+    report: Report,
+    *,
+    region: str | None = None,
+    cluster_version: str | None = None,
+    kms_key: str | None = None,
 ) -> CpuPoolPlan | None:
     if spec.capacity.capacity_block:
         report.at("capacity").error(
@@ -53,6 +59,7 @@ def plan_cpu_pool(
         user_data=user_data,
         region=region,
         cluster_version=cluster_version,
+        kms_key=kms_key,
     )
     check_own_image(plan, report)
     check_type_order(plan, report)

@@ -19,7 +19,7 @@ _MAX_LABELS = 50
 _OR_MANAGED = "remove `provisioner` to get a managed node group"
 
 
-def check_karpenter_keys(spec: PoolSpec, report: Report, *, cluster_version: str | None) -> None:
+def check_karpenter_keys(spec: PoolSpec, report: Report) -> None:
     """`report` is at the pool."""
     if spec.nodes.min:
         report.at("nodes").error(
@@ -33,12 +33,6 @@ def check_karpenter_keys(spec: PoolSpec, report: Report, *, cluster_version: str
             "karpenter-block",
             "A Capacity Block is prepaid, and Karpenter would leave its nodes off until pods wait. Give the block a"
             f" pool of its own, and there {_OR_MANAGED}, which runs for the whole block.",
-        )
-    if cluster_version and cluster_version > KARPENTER_KUBERNETES:
-        report.at("provisioner").error(
-            "karpenter-version",
-            f"Karpenter {KARPENTER.version} supports Kubernetes up to {KARPENTER_KUBERNETES}, not {cluster_version}."
-            f' Keep `cluster.version` at "{KARPENTER_KUBERNETES}", or {_OR_MANAGED}.',
         )
     _check_managed_group_keys(spec, report)
     _check_prefix(spec.labels, report.at("labels"))
@@ -62,6 +56,7 @@ def check_karpenter_stack(spec: PlatformSpec, report: Report, *, found: FoundClu
             " its authentication mode to API_AND_CONFIG_MAP. Or remove `provisioner` to get managed node groups.",
         )
     if spec.install.karpenter:
+        _check_kubernetes(spec, report)
         if sum(pool.uses_karpenter for pool in spec.all_pools) > MAX_KARPENTER_POOLS:
             report.at("gpuPools").error(
                 "out-of-range",
@@ -81,6 +76,22 @@ def check_karpenter_stack(spec: PlatformSpec, report: Report, *, found: FoundClu
             "A new cluster has no Karpenter, so the first `pulumi up` fails at these pools. Remove this key, or install"
             " yours then, with the feature gate `nodeOverlay` and `preferencePolicy: Ignore`, and run it again.",
         )
+
+
+def _check_kubernetes(spec: PlatformSpec, report: Report) -> None:
+    """Only for the Karpenter that we install. The owner's may be newer, and doctor asks."""
+    if (version := spec.cluster.version) <= KARPENTER_KUBERNETES:
+        return
+    fix = f'Keep `cluster.version` at "{KARPENTER_KUBERNETES}"'
+    if spec.cluster.existing:
+        fix = "Run a newer Karpenter yourself, with `install: {karpenter: false}`"
+    for section, pools in (("gpuPools", spec.gpu_pools), ("cpuPools", spec.cpu_pools)):
+        for name in (name for name, pool in pools.items() if pool.uses_karpenter):
+            report.at(section, name, "provisioner").error(
+                "karpenter-version",
+                f"Karpenter {KARPENTER.version} supports Kubernetes up to {KARPENTER_KUBERNETES}, not {version}. {fix},"
+                f" or {_OR_MANAGED}.",
+            )
 
 
 def _check_prefix(keys: Iterable[str], report: Report) -> None:

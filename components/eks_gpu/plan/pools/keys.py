@@ -40,7 +40,7 @@ def check_pool_keys(
         check_policies(spec.node_policies, report.at("nodePolicies"), region=region, ours=node_policies(region))
     _check_labels(spec, report.at("labels"))
     if spec.uses_karpenter:
-        check_karpenter_keys(spec, report, cluster_version=cluster_version)
+        check_karpenter_keys(spec, report)
     elif spec.max_unavailable > spec.nodes.max:
         report.at("maxUnavailable").error(
             "max-unavailable", f"EKS refuses more than the pool's `nodes.max`. Lower it to {spec.nodes.max}."

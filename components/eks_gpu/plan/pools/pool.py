@@ -96,6 +96,7 @@ def plan_pool(
     *,
     region: str | None = None,
     cluster_version: str | None = None,
+    kms_key: str | None = None,
     now: datetime | None = None,
 ) -> PoolPlan | None:
     check_pool_keys(name, spec, report, own_taints=_own_taints(spec), region=region, cluster_version=cluster_version)
@@ -126,6 +127,7 @@ def plan_pool(
         block_phase=phase,
         region=region,
         cluster_version=cluster_version,
+        kms_key=kms_key,
     )
     check_own_image(plan, report)
     check_type_order(plan, report)

@@ -23,14 +23,14 @@ def plan_stack_pools(
     gpu_pools, cpu_pools = {}, {}
     for name, gpu in spec.gpu_pools.items():
         here = report.at("gpuPools", name)
-        gpu_plan = plan_pool(name, gpu, here, region=region, cluster_version=version, now=now)
+        gpu_plan = plan_pool(name, gpu, here, region=region, cluster_version=version, kms_key=spec.kms_key, now=now)
         gpu_pools[name] = place_pool(gpu_plan, gpu, here, available=zones, account=account)
         _check_against_the_stack(gpu, spec, here)
     for name, cpu in spec.cpu_pools.items():
         here = report.at("cpuPools", name)
         if name in spec.gpu_pools:
             here.error("duplicate-pool", f"A GPU pool is named {name} too, and pods select by name. Rename one.")
-        cpu_plan = plan_cpu_pool(name, cpu, here, region=region, cluster_version=version)
+        cpu_plan = plan_cpu_pool(name, cpu, here, region=region, cluster_version=version, kms_key=spec.kms_key)
         cpu_pools[name] = place_pool(cpu_plan, cpu, here, available=zones, account=account)
         _check_against_the_stack(cpu, spec, here)
     check_plugin_configs([pool.sharing for pool in gpu_pools.values() if pool], report.at("gpuPools"))

@@ -78,6 +78,12 @@ class GpuNodePool(NodePool):
         check_tag_case(cluster.tags, report.at("tags"))
         check_pool_tags(spec.tags, report.at("tags"), inherited=cluster.tags)
         plan = plan_pool(
-            name, spec, report, region=cluster.region, cluster_version=cluster.version or None, now=account.now
+            name,
+            spec,
+            report,
+            region=cluster.region,
+            cluster_version=cluster.version or None,
+            kms_key=cluster.kms_key,
+            now=account.now,
         )
         return heeded(place_pool(plan, spec, report, available=list(subnet_in), account=account), report)

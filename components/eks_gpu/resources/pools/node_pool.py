@@ -63,7 +63,7 @@ class NodePool(Component):
     ) -> None:
         name, cluster, plan = self._prefix, self._cluster, self._plan
         profile, ready = node_identity(
-            f"{name}.karpenter", role, cluster, controller=karpenter and karpenter.role, opts=self.child()
+            f"{name}.karpenter", role, cluster, controller=karpenter.role if karpenter else None, opts=self.child()
         )
         placement_group: pulumi.Input[str] | None = plan.template.placement_group
         if plan.needs_placement_group:
