@@ -16,7 +16,8 @@ class StandIns(pulumi.runtime.Mocks):
 
     def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str | None, dict[str, Any]]:
         package, module, kind = [*args.typ.split(":"), "", ""][:3]
-        id_ = args.resource_id or f"stand-in-{kind.lower()}-{digest([args.typ, args.name])}"
+        word = "sg" if kind == "SecurityGroup" else kind.lower()  # Karpenter's CRD asks for that
+        id_ = args.resource_id or f"stand-in-{word}-{digest([args.typ, args.name])}"
         inputs = dict(args.inputs)
         if package == "kubernetes" and isinstance(metadata := inputs.get("metadata", {}), dict):
             return id_, {"name": args.name, **inputs, "metadata": {"name": f"{args.name}-stand-in", **metadata}}
@@ -37,7 +38,7 @@ class StandIns(pulumi.runtime.Mocks):
                     or {"serviceIpv4Cidr": "172.20.0.0/16"},
                     "identities": [{"oidcs": [{"issuer": "https://oidc.eks.invalid/id/stand-in"}]}],
                     "vpcConfig": inputs.get("vpcConfig", {})
-                    | {"clusterSecurityGroupId": "stand-in-cluster-group", "vpcId": "stand-in-vpc"},
+                    | {"clusterSecurityGroupId": "stand-in-sg-cluster", "vpcId": "stand-in-vpc"},
                 }
             case "aws:eks/nodeGroup:NodeGroup":
                 return {"nodeGroupName": name, "resources": [{"autoscalingGroups": [{"name": f"eks-{name}"}]}]}

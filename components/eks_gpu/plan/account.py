@@ -136,7 +136,7 @@ def _stand_in_cluster(spec: PlatformSpec, zones: Iterable[Zone]) -> FoundCluster
         authority="c3RhbmQtaW4=",
         vpc_id=spec.network.vpc_id or "stand-in-vpc",
         subnet_ids=spec.network.private_subnet_ids or tuple(f"stand-in-subnet-{zone.id}" for zone in zones),
-        security_group_id="stand-in-cluster-group",
+        security_group_id="stand-in-sg-cluster",
         oidc_issuer=issuer,
         oidc_provider_arn=oidc_provider_arn(arn, issuer),
     )

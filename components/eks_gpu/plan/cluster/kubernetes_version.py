@@ -54,7 +54,7 @@ def check_pool_version(spec: PoolSpec, report: Report, cluster_version: str | No
             f"Nodes may be up to {_MAX_KUBELET_SKEW} minor versions behind the cluster ({cluster_version}) and never"
             " ahead. Change `version`, or remove it to follow the cluster.",
         )
-    elif behind:
+    elif behind and not spec.uses_karpenter:
         report.at("version").warn(
             "pool-held-back",
             f"EKS creates node groups at the cluster's version only. This pool can stay at {spec.version}, but remove"

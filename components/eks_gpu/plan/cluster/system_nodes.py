@@ -5,7 +5,7 @@ from math import ceil
 from typing import NamedTuple
 
 from eks_gpu.core.findings import Report
-from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KARPENTER, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
 from eks_gpu.hardware import kubelet
 from eks_gpu.hardware.cpu_types import cpu_type
 from eks_gpu.plan.addons.addon import AddonPlan, setting
@@ -23,6 +23,7 @@ CHART_LOADS = {
     PROMETHEUS_STACK.name: Load(5, 2976),
     GPU_OPERATOR.name: Load(3, 356),
     AUTOSCALER.name: Load(1, 300),
+    KARPENTER.name: Load(2, 1024),
     KEDA.name: Load(3, 300),
     LOAD_BALANCER_CONTROLLER.name: Load(2, 256),
 }

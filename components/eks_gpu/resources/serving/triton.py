@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -103,6 +103,8 @@ class Triton(Component):
         pool_spec, nodes = (pool.spec, [pool]) if isinstance(pool, GpuNodePool) else (pool, [])
         on_pool = {**(neighbours or {}), service: spec}
         plan = heeded(_plan or _plan_alone(on_pool, service, pool_spec, root, report), report)
+        if isinstance(pool, GpuNodePool) and pool.spec.uses_karpenter:  # its generation depends on the cluster too
+            plan = replace(plan, pool=pool._planned)
         super().__init__(name, cluster.for_pods(opts, wait=False))
         after = after or TritonDependencies(namespace=cluster.ready_for_pods)
         self._knows_its_nodes, self._claims = bool(nodes), _claims
