@@ -202,10 +202,6 @@ def test_with_both_webhooks_down_other_pods_still_start(api, embedder):
     eventually(lambda: not refusal(api, marked) and not refusal(api, issuer), 180)
 
 
-def test_a_refresh_finds_nothing_to_change(stack):
-    assert stack.preview("--refresh") == {}
-
-
 def test_kserve_is_not_turned_off_under_a_teams_service(stack, api, embedder):
     with stack.edited({"install.kserve": None}):
         done = stack.up(check=False)
@@ -215,6 +211,11 @@ def test_kserve_is_not_turned_off_under_a_teams_service(stack, api, embedder):
     assert has_condition(api.current(embedder), "Ready")
     assert api.get("serving.kserve.io/v1alpha1", "ClusterServingRuntime", "triton-a100-1g.5gb")
     assert api.get("apps/v1", "Deployment", "kserve-controller-manager", "kserve")
+
+
+def test_turned_on_again_it_comes_to_rest(stack):
+    stack.up()
+    assert stack.preview("--refresh") == {}
 
 
 def test_a_destroy_leaves_nothing_stuck_though_services_are_still_there(stack, api, embedder):

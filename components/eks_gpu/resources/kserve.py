@@ -120,7 +120,7 @@ class KServe(Component):
             f"{name}.in-use",
             metadata={"name": policy_name},
             spec={
-                "failure_policy": "Fail",
+                "failure_policy": "Ignore",  # without its CRD there is nothing to wait for
                 "param_kind": {"api_version": f"{GROUP}/v1beta1", "kind": "InferenceService"},
                 "match_constraints": {"resource_rules": [first_step]},
                 "validations": [{"expression": "false", "message": message}],  # judged once for each that is found
