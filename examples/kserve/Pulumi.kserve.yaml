@@ -4,6 +4,7 @@ config:
   eks-gpu:environment: dev
   eks-gpu:install: {kserve: true}
   eks-gpu:cluster:
+    admins: [arn:aws:iam::111122223333:role/platform]
     teams:
       search:
         roles: [arn:aws:iam::111122223333:role/search]

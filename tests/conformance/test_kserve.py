@@ -26,7 +26,6 @@ CHANGES = {
     "gpuPools.sliced": {"instanceType": "g6.2xlarge", "nodes": 1, "sharing": {"mode": "time-slicing", "replicas": 4}},
     "gpuPools.mps": {"instanceType": "g6.2xlarge", "nodes": 1, "sharing": {"mode": "mps", "replicas": 4}},
     **{f"cluster.teams.search.pools.{pool}": 1 for pool in ("whole", "sliced", "mps")},
-    "install.autoscaler": False,
 }
 
 
