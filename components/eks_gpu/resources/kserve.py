@@ -50,7 +50,7 @@ class KServe(Component):
         monitoring = [releases[PROMETHEUS_STACK.name]] if PROMETHEUS_STACK.name in releases else []
         parts.append(self._monitor(name, cluster.monitor_labels, [controller, *monitoring]))
         if teams:
-            parts += [self._show_runtimes(name, teams), *self._keep_while_in_use(name, teams, controller)]
+            parts += [self._show_runtimes(name, teams, controller), *self._keep_while_in_use(name, teams, controller)]
         # Made last, and so the first to be deleted.
         self.ready = k8s.rbac.v1.ClusterRole(
             name,
@@ -86,13 +86,13 @@ class KServe(Component):
             opts=self.child(after),
         )
 
-    def _show_runtimes(self, name: str, teams: Sequence[str]) -> pulumi.Resource:
+    def _show_runtimes(self, name: str, teams: Sequence[str], controller: pulumi.Resource) -> pulumi.Resource:
         role_name = f"{_NAME}-runtimes"
         role = k8s.rbac.v1.ClusterRole(
             f"{name}.runtimes",
             metadata={"name": role_name},
             rules=[{"api_groups": [GROUP], "resources": ["clusterservingruntimes"], "verbs": _READ}],
-            opts=self.child(),
+            opts=self.child([controller]),
         )
         return k8s.rbac.v1.ClusterRoleBinding(
             f"{name}.runtimes",
