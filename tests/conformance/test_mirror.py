@@ -64,6 +64,10 @@ def named_by(objects):
     for item in objects:
         if item["kind"] in ("Prometheus", "Alertmanager", "ThanosRuler"):
             images.add(item["spec"]["image"])
+        elif item["kind"] == "ClusterStorageContainer":
+            images.add(item["spec"]["container"]["image"])
+        elif item["metadata"]["name"] == "inferenceservice-config":
+            images |= {json.loads(item["data"][part])["image"] for part in ("storageInitializer", "logger", "batcher")}
         elif item["kind"] == "ClusterPolicy":
             parts = (item["spec"][part] for part in DAEMONS if item["spec"][part].get("enabled", True))
             images |= {f"{part['repository']}/{part['image']}:{part['version']}" for part in parts}

@@ -19,7 +19,7 @@ RELOADER_MIB = 32  # the operator adds this container to Prometheus's and Alertm
 
 @pytest.mark.parametrize("chart", CHARTS)
 def test_a_charts_pods_and_their_memory(chart):
-    (release,) = (one for one in named(shipped("everything"), "Release") if one.inputs["chart"] == chart)
+    (release,) = (one for one in named(shipped("everything"), "Release") if one.inputs["name"] == chart)
     folder = Path(os.environ["EKS_GPU_CHARTS"], chart)
     command = [program_path("helm"), "template", chart, folder, "--kube-version=1.36.0", "--values=-"]
     values = json.dumps(release.inputs["values"])
@@ -28,7 +28,9 @@ def test_a_charts_pods_and_their_memory(chart):
         spec = one.get("spec")
         if one["kind"] == "Deployment":
             containers = spec["template"]["spec"]["containers"]
-            pods += [sum(memory_mib(each["resources"]["requests"]["memory"]) for each in containers)] * spec["replicas"]
+            pods += [sum(memory_mib(each["resources"]["requests"]["memory"]) for each in containers)] * spec.get(
+                "replicas", 1
+            )
         elif one["kind"] in ("Prometheus", "Alertmanager"):
             requested = memory_mib(spec["resources"]["requests"]["memory"])
             assert one["kind"] != "Prometheus" or requested == PROMETHEUS_MIB

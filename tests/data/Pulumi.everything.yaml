@@ -3,6 +3,7 @@ config:
   aws:region: us-east-1
   eks-gpu:environment: staging
   eks-gpu:network: {zones: [us-east-1a, us-east-1b]}
+  eks-gpu:install: {kserve: true}
   eks-gpu:cluster:
     version: "1.36"
     apiAccess: {public: [198.51.100.0/24], private: [10.40.0.0/16]}

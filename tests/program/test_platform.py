@@ -37,13 +37,14 @@ def full():
         },
         cluster={"teams": {"search": {"roles": ["arn:aws:iam::210987654321:role/search"], "pools": {"llm": 2}}}},
         monitoring={"gpuProcesses": True, "alerts": {"slack": "slackUrl"}},
+        install={"kserve": True},
         tags={"team": "platform"},
         permissionsBoundary=BOUNDARY,
     )
 
 
 def releases(declared):
-    return {release.inputs["chart"]: release for release in declared.of_type(RELEASE)}
+    return {release.inputs["name"]: release for release in declared.of_type(RELEASE)}
 
 
 def in_cluster(declared):

@@ -6,6 +6,7 @@ PROMETHEUS = "kube-prometheus-stack"
 
 EVERY_CHART = {
     "cluster": {"name": "ours", "version": "1.35"},
+    "install": {"kserve": True},
     "gpuPools": {
         "mps": {"instanceType": "g6.2xlarge", "nodes": 2, "sharing": {"mode": "mps", "replicas": 2}},
         "mig": {"instanceType": "p4d.24xlarge", "sharing": {"mode": "mig", "profiles": {"1g.5gb": 7}}},

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 import yaml
 
+from tests.support.kserve_edits import KSERVE
+
 OPERATIONS = ("create", "update", "replace", "delete")
 
 
@@ -287,6 +289,13 @@ STEPS = [
                 "policies": ["arn:aws:iam::aws:policy/AmazonSQSReadOnlyAccess"],
             }}},
             create=_TEAM, update=["Release monitoring-release"],
+        ),
+        Edit("kserve", "Set [`install.kserve`](kserve.md)", {"install.kserve": True}, create=KSERVE),
+    ],
+    [
+        Edit(
+            "no-kserve", "Remove `install.kserve`, [once no InferenceService is left](kserve.md#removing-it)",
+            {"install.kserve": None}, delete=KSERVE,
         ),
     ],
 ]

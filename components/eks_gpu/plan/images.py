@@ -51,6 +51,8 @@ def _our_own(
     """Each with what uses it. A pod that eks-gpu builds gets a line here, and its image from `Mirror.image`."""
     if spec.monitoring.gpu_processes:
         yield versions.PYTHON_IMAGE, "GPU process exporter"
+    if spec.install.kserve:
+        yield f"{versions.TRITON_REPOSITORY}:{versions.TRITON_RELEASES['default']}-py3", "KServe's runtimes"
     for pool in pools:
         if pool.efa_per_node:
             yield versions.PYTHON_IMAGE, "EFA exporter"

@@ -21,6 +21,7 @@ from eks_gpu.plan.encryption import check_key
 from eks_gpu.plan.endpoints import Parts, with_endpoints
 from eks_gpu.plan.images import check_mirror, stack_images
 from eks_gpu.plan.install import plan_installed
+from eks_gpu.plan.kserve import RuntimePlan, plan_runtimes
 from eks_gpu.plan.network import NetworkPlan, plan_network
 from eks_gpu.plan.no_internet import check_no_internet
 from eks_gpu.plan.pools.base import BasePoolPlan
@@ -52,6 +53,7 @@ class PlatformPlan:
     cost: CostPlan
     storage: StoragePlan
     cpu_pools: dict[str, CpuPoolPlan] = field(default_factory=dict, kw_only=True)
+    runtimes: dict[str, RuntimePlan] = field(default_factory=dict, kw_only=True)  # KServe's
 
     @property
     def all_pools(self) -> dict[str, BasePoolPlan]:
@@ -112,6 +114,7 @@ def plan_platform(
     )
     check_callers(spec.triton, report.at("triton"), teams=spec.cluster.teams, network=network)
     check_certificate_regions(spec.triton, report.at("triton"), region=spec.region)
+    runtimes = plan_runtimes(spec, planned, report.at("install"))
     addons = plan_installed(spec, _needs(spec, planned, tags), report)
     if spec.registry.images or not spec.network.has_internet:
         pulls = stack_images(spec, planned, services, addons)
@@ -142,7 +145,18 @@ def plan_platform(
         return None
     spec = written if account.stand_in else spec  # the program takes its spec from an offline plan
     return PlatformPlan(
-        spec, network, cluster, planned, teams, services, addons, tags, cost, storage, cpu_pools=planned_cpu
+        spec,
+        network,
+        cluster,
+        planned,
+        teams,
+        services,
+        addons,
+        tags,
+        cost,
+        storage,
+        cpu_pools=planned_cpu,
+        runtimes=runtimes,
     )
 
 

@@ -16,9 +16,11 @@ from eks_gpu.plan.account import Account
 from eks_gpu.plan.addons.addon import AddonPlan
 from eks_gpu.plan.cluster.control_plane import own_name, system_type
 from eks_gpu.plan.cluster.network_policy import relies_on_policies
+from eks_gpu.plan.kserve import SYSTEM_NODES_GUARD
 from eks_gpu.plan.plain_secrets import check_plain_secrets
 from eks_gpu.plan.platform import plan_platform
 from eks_gpu.plan.storage.claims import with_room_for_claims
+from eks_gpu.program.kserve_outputs import runtime_outputs
 from eks_gpu.program.outputs import OUTPUTS_VERSION, PlatformOutputs, cpu_pool_outputs, pool_outputs, team_outputs
 from eks_gpu.program.storage_outputs import storage_outputs
 from eks_gpu.resources.account import look_up_account
@@ -32,6 +34,7 @@ from eks_gpu.resources.cluster.existing import STORAGE_CLASS as GUEST_STORAGE_CL
 from eks_gpu.resources.cluster.existing import ExistingCluster
 from eks_gpu.resources.component import Component, heeded
 from eks_gpu.resources.found_cluster import look_up_cluster
+from eks_gpu.resources.kserve import KServe
 from eks_gpu.resources.monitoring.content import MonitoringContent
 from eks_gpu.resources.monitoring.monitoring import Monitoring
 from eks_gpu.resources.network import Network
@@ -155,14 +158,27 @@ class GpuPlatform(Component):
                 exporter_image=plan.spec.registry.mirror.image(PYTHON_IMAGE),
                 opts=opts,
             )
+        kserve: list[pulumi.Resource] = []
+        if plan.spec.install.kserve:
+            kserve = [KServe(f"{name}-kserve", plan, cluster=cluster, releases=releases, opts=self.child()).ready]
         self.teams = {}
         self._team_roles: dict[str, pulumi.Output[str]] = {}
         teams: list[Teams] = []
         if plan.teams:
             quotas = with_room_for_claims(plan.teams, plan.spec.cluster.teams, plan.storage)
             # So that a destroy removes a database, and detaches its volume, while its nodes still run.
-            on_their_nodes = cluster.for_pods(self.child(list(self.cpu_pools.values())))
-            teams = [Teams(f"{name}-teams", quotas, pools=plan.pools, cluster=cluster, opts=on_their_nodes)]
+            on_their_nodes = cluster.for_pods(self.child([*self.cpu_pools.values(), *kserve]))
+            guards = [SYSTEM_NODES_GUARD] if kserve else []
+            teams = [
+                Teams(
+                    f"{name}-teams",
+                    quotas,
+                    pools=plan.pools,
+                    cluster=cluster,
+                    further_guards=guards,
+                    opts=on_their_nodes,
+                )
+            ]
             self.teams, self._team_roles = teams[0].namespaces, teams[0].role_arns
         self._storage: Storage | None = None
         if plan.storage.volumes:
@@ -249,6 +265,7 @@ class GpuPlatform(Component):
             },
             "teams": {name: team_outputs(team, self._team_roles.get(name, "")) for name, team in plan.teams.items()},
             "storage": storage_outputs(plan.storage, self._storage.file_system_ids if self._storage else {}),
+            "kserveRuntimes": runtime_outputs(plan.runtimes),
             "prometheusUrl": self._prometheus_url,
             "prometheusRoleArn": self.monitoring.prometheus_role_arn if plan.spec.install.monitoring else "",
             "grafanaUrl": plan.spec.monitoring.grafana.url or "",

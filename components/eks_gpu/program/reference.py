@@ -8,6 +8,7 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from eks_gpu.hardware.mig import canonical_name
+from eks_gpu.program.kserve_outputs import runtime_name
 from eks_gpu.program.outputs import OUTPUTS_VERSION, CpuPoolOutputs, PoolOutputs, SlotOutputs
 from eks_gpu.resources.cluster.provider import cluster_provider
 
@@ -146,6 +147,11 @@ class PlatformReference:
 
     def triton(self, name: str) -> TritonReference:
         return TritonReference(self._entry("triton", name, "Triton service"))
+
+    def kserve_runtime(self, pool: str, *, profile: str | None = None) -> pulumi.Output[str]:
+        """The `runtime` that lands an InferenceService on this pool. `profile` picks a MIG instance."""
+        runtimes = self._checked.apply(lambda outputs: outputs.get("kserveRuntimes", {}))
+        return runtimes.apply(lambda found: runtime_name(found, pool, profile, stack=self._stack))
 
     def _entry(self, output: str, name: str, kind: str) -> pulumi.Output[Any]:
         return self._output(output).apply(lambda entries: _pick(entries, name, kind, f"The stack {self._stack}"))

@@ -32,6 +32,7 @@ class Teams(Component):
         *,
         pools: Iterable[str],
         cluster: ClusterHandle | None = None,
+        further_guards: Sequence[Guard] = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, opts)
@@ -46,7 +47,7 @@ class Teams(Component):
             )
         guards = [
             self._guard(f"{name}.{guard.key}", guard, bound)
-            for guard in GUARDS
+            for guard in (*GUARDS, *further_guards)
             if (bound := sorted(team.namespace for team in plans.values() if guard.lifted_by not in team.allowed))
         ]
         for team in plans.values():

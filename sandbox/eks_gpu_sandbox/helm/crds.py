@@ -23,6 +23,7 @@ _KINDS_BY_CHART = {
     ),
     "gpu-operator": ("nvidia.com/v1/ClusterPolicy",),
     "keda": ("keda.sh/v1alpha1/ScaledObject",),
+    "kserve-crd": ("serving.kserve.io/v1alpha1/ClusterServingRuntime", "serving.kserve.io/v1beta1/InferenceService"),
 }
 
 

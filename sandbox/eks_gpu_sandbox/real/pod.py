@@ -26,7 +26,9 @@ _POLL_SECONDS = 0.5
 
 
 def runs_for_real(sandbox: Sandbox, pod: Object) -> bool:
-    return all(catalog.image_for(sandbox, container) for container in pod["spec"]["containers"])
+    # That proxy only guards a controller's metrics, so the controller runs without it.
+    needed = [one for one in pod["spec"]["containers"] if one["name"] != "kube-rbac-proxy"]
+    return bool(needed) and all(catalog.image_for(sandbox, container) for container in needed)
 
 
 def way_in(pod: Object) -> str:

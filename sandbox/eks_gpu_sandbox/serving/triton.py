@@ -12,6 +12,7 @@ from botocore.exceptions import ClientError
 from eks_gpu_sandbox.kube.api import Api, Object, dig, labels_of
 from eks_gpu_sandbox.kube.container_spec import arguments_of, port_number, variables_of
 from eks_gpu_sandbox.serving import triton_environment
+from eks_gpu_sandbox.serving.storage_initializer import from_the_source
 from eks_gpu_sandbox.state import HOST, Sandbox
 
 LABELS = "app.kubernetes.io/name=triton"
@@ -72,6 +73,7 @@ def obstacle(s3: Any, pod: Object) -> str | None:
     """Why the CPU build cannot run a pod that may well be right for a GPU."""
     container = pod["spec"]["containers"][0]
     arguments = arguments_of(container, {entry["name"]: entry.get("value", "") for entry in container.get("env", [])})
+    arguments = from_the_source(pod, arguments)
     if re.search(r"-(vllm|trtllm)-", container["image"]):
         return "LLM backends need a GPU"
     if arguments[:1] != ["tritonserver"]:
@@ -129,7 +131,7 @@ def launch(sandbox: Sandbox, api: Api, pod: Object, scratch: Path) -> Launch:
     """The pod's own arguments and variables. Only addresses, ports, paths and the way to S3 change."""
     container = pod["spec"]["containers"][0]
     variables = variables_of(api, pod, container)
-    arguments = arguments_of(container, variables)[1:]
+    arguments = from_the_source(pod, arguments_of(container, variables)[1:])
     installed = _environment_for(sandbox, arguments)
     ports = {name: sandbox.port(f"triton-{pod['metadata']['name']}-{name}") for name in _DEFAULT_PORTS}
     command = [

@@ -7,6 +7,7 @@ from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.access import check_access
 from eks_gpu.live.verify.api import Kubernetes, Object, labels_of, name_of
 from eks_gpu.live.verify.https import check_https
+from eks_gpu.live.verify.kserve import check_kserve
 from eks_gpu.live.verify.monitoring_links import check_monitoring_links
 from eks_gpu.live.verify.nodes import check_nodes
 from eks_gpu.live.verify.operators import check_cluster_policy, check_operators
@@ -36,6 +37,7 @@ def compare(
         yield from Check("https", name).attempt(check_https(api, service))
     for name, volume in plan.storage.volumes.items():
         yield from Check("storage", name).attempt(check_volume(api, volume, plan))
+    yield from Check("kserve", "controller").attempt(check_kserve(api, plan))
     yield from check_access(api, plan)
     for name, team in plan.teams.items():
         yield from Check("teams", name).attempt(check_team(api, team, plan.all_pools))

@@ -88,6 +88,7 @@ class Addon:
     images: Callable[[Needs], Sequence[ChartImage]] | None = None
     timeout_minutes: int = 10
     upgrades_crds_in_a_hook: bool = False  # Helm would validate against the old ones
+    refuses_unknown_values: bool = False  # by its schema, which leaves only `global` open
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ class Keys(NamedTuple):
 
     location: str  # starts with the host
     name: str | None
-    tag: str
+    tag: str  # empty where the location holds the whole name
 
 
 REGISTRY_AND_REPOSITORY = Keys("registry", "repository", "tag")
@@ -100,6 +100,8 @@ def _named(image: ChartImage, values: Values) -> _Named | None:
     if not all(isinstance(part, str | int | float) and not SECRET_REFERENCE.search(str(part)) for part in parts):
         return None
     location, name, tag, digest = map(str, parts)
+    if not keys.tag:
+        return _Named(place, location, "")
     version = f"@{tag}" if tag.startswith("sha256:") else f":{tag}{image.tag_suffix(values)}"
     if digest:
         version += f"@sha256:{digest.removeprefix('sha256:')}"

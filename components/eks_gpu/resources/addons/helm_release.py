@@ -10,6 +10,7 @@ from pulumi_kubernetes.helm import v3 as helm
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import digest
 from eks_gpu.plan.addons.addon import Addon, AddonPlan, Later, Needs, plan_addon
+from eks_gpu.plan.merging import merge_values
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component, heeded
 from eks_gpu.resources.iam import Role, irsa_role
@@ -59,6 +60,7 @@ def install_chart(
     # a rollback, that record can hold a secret which the user's values no longer have.
     hidden = ["values"] if plan.overrides else None
     own = pulumi.ResourceOptions(delete_before_replace=True, additional_secret_outputs=hidden)
+    stamp = {DIGEST_KEY: values_digest(merged)}
     return helm.Release(
         name,
         # A fixed name, because Service names derive from it.
@@ -69,7 +71,7 @@ def install_chart(
         namespace=chart.namespace,
         create_namespace=True,
         # After a rollback and a refresh, the provider misses keys that were only added, and would never try again.
-        values={**merged, DIGEST_KEY: values_digest(merged)},
+        values=merge_values(merged, {"global": stamp} if plan.addon.refuses_unknown_values else stamp),
         # Otherwise a failed install stays behind and blocks the next attempt.
         atomic=True,
         max_history=10,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pulumi
 import pulumi_kubernetes as k8s
 
-from eks_gpu.core.versions import KEDA, PROMETHEUS_STACK
+from eks_gpu.core.versions import CERT_MANAGER, KEDA, KSERVE, PROMETHEUS_STACK
 from eks_gpu.plan.account import FoundCluster
 from eks_gpu.plan.encryption import storage_class_parameters
 from eks_gpu.plan.platform import PlatformPlan
@@ -45,13 +45,14 @@ class ExistingCluster(Cluster):
             name, kubeconfig=self.kubeconfig, cluster_name=self.name, identifier=self.identifier, opts=self.child()
         )
         self.ready_for_nodes, self.ready_for_pods = [], []
-        if KEDA.name in plan.addons:  # Helm would leave behind a namespace that it had made
+        # Helm would leave behind a namespace that it had made.
+        for chart in (chart for chart in (KEDA, CERT_MANAGER, KSERVE) if chart.name in plan.addons):
             metadata: k8s.meta.v1.ObjectMetaArgsDict = {
-                "name": KEDA.namespace,
+                "name": chart.namespace,
                 "labels": {"pod-security.kubernetes.io/enforce": "baseline"},
             }
             namespace = k8s.core.v1.Namespace(
-                f"{name}-keda", metadata=metadata, opts=self.child(provider=self.provider)
+                f"{name}-{chart.namespace}", metadata=metadata, opts=self.child(provider=self.provider)
             )
             self.ready_for_pods.append(namespace)
         if PROMETHEUS_STACK.name in plan.addons:

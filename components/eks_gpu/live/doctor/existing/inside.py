@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from eks_gpu.live.doctor.existing.clashes import check_clashes
 from eks_gpu.live.doctor.existing.cluster import has_begun
 from eks_gpu.live.doctor.existing.gaps import check_gaps
+from eks_gpu.live.doctor.existing.kserve import check_kserve
 from eks_gpu.live.doctor.existing.workloads import Inhabitants
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Aws
@@ -37,6 +38,7 @@ def check_inside(
         there = Inhabitants(api, has_begun=has_begun(aws, owner))
         yield from check_clashes(there, plan)
         yield from check_gaps(there, plan, groups, owner=owner)
+        yield from check_kserve(there, plan)
 
     yield from Check("existing", name).attempt(results())
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from eks_gpu.core.names import MIG_STATE_LABEL, POOL_LABEL, SHARING_KEY
-from eks_gpu.core.versions import GPU_OPERATOR
+from eks_gpu.core.versions import GPU_OPERATOR, KSERVE
 from eks_gpu.live.doctor.existing.workloads import Inhabitants, selects
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.api import Object, labels_of, name_of
@@ -51,6 +51,7 @@ def _faults(there: Inhabitants, plan: PlatformPlan, server: Object) -> Iterator[
     monitoring, spec = plan.spec.monitoring, server["spec"]
     has_exporters = monitoring.gpu_processes or any(pool.efa_per_node for pool in plan.pools.values())
     scraped = {service.spec.namespace for service in plan.services.values()}
+    scraped |= {KSERVE.namespace} if KSERVE.name in plan.addons else set()
     homes = {
         "rule": {RULES_NAMESPACE},
         "serviceMonitor": scraped | ({GPU_OPERATOR.namespace} if GPU_OPERATOR.name in plan.addons else set()),

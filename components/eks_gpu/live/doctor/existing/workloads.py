@@ -135,7 +135,8 @@ class Inhabitants:
             json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
             for secret in (self.api.get(path)["items"] if self._has_begun else ())
         )
-        return any(DIGEST_KEY in (record.get("config") or {}) for record in records)
+        configs = (record.get("config") or {} for record in records)
+        return any(DIGEST_KEY in (*config, *(config.get("global") or ())) for config in configs)
 
 
 def selects(selector: Mapping[str, object], labels: Mapping[str, str]) -> bool:
