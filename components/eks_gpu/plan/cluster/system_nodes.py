@@ -5,7 +5,16 @@ from math import ceil
 from typing import NamedTuple
 
 from eks_gpu.core.findings import Report
-from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KARPENTER, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    CERT_MANAGER,
+    GPU_OPERATOR,
+    KARPENTER,
+    KEDA,
+    KSERVE,
+    LOAD_BALANCER_CONTROLLER,
+    PROMETHEUS_STACK,
+)
 from eks_gpu.hardware import kubelet
 from eks_gpu.hardware.cpu_types import cpu_type
 from eks_gpu.plan.addons.addon import AddonPlan, setting
@@ -26,6 +35,8 @@ CHART_LOADS = {
     KARPENTER.name: Load(2, 1024),
     KEDA.name: Load(3, 300),
     LOAD_BALANCER_CONTROLLER.name: Load(2, 256),
+    CERT_MANAGER.name: Load(3, 224),
+    KSERVE.name: Load(1, 332),
 }
 PROMETHEUS_MIB = 2048
 _EKS_PODS = 6  # two each of CoreDNS, metrics-server and the EBS controller
