@@ -1,15 +1,15 @@
 """Which node groups the scheduler could put a pod on."""
 
-from eks_gpu_policies.node_groups import NodeGroup
+from eks_gpu_policies.node_pools import NodePool
+from eks_gpu_policies.nodes import INSTANCE_TYPE_LABEL, Nodes
 from eks_gpu_policies.values import Value
 from eks_gpu_policies.workloads import Pod
 
-_INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 # The kubelet, EKS and NVIDIA's operands label a node after it starts, so a group cannot tell these labels' values.
 _SET_AT_BOOT = ("kubernetes.io", "k8s.io", "k8s.aws", "amazonaws.com", "aws.com", "nvidia.com")
 
 
-def admits(group: NodeGroup, pod: Pod) -> bool:
+def admits(group: Nodes, pod: Pod) -> bool:
     """Whether labels and taints let the pod onto the group. In doubt, they do."""
     selector = pod.spec["nodeSelector"].entries()
     terms = list(
@@ -25,11 +25,18 @@ def admits(group: NodeGroup, pod: Pod) -> bool:
     )
 
 
-def has_room(group: NodeGroup, pod: Pod) -> bool:
+def unforeseen_labels(group: Nodes, pod: Pod) -> list[str]:
+    """Those that the pod selects and a node gets only after it starts. Karpenter starts no node for such a pod."""
+    if not isinstance(group, NodePool) or group.resource["spec"]["replicas"].given:
+        return []
+    return [key for key, _ in pod.spec["nodeSelector"].entries() if not group.foresees(key)]
+
+
+def has_room(group: Nodes, pod: Pod) -> bool:
     return all(group.slots.get(name, 0) >= count for name, count in pod.gpu_requests.items())
 
 
-def _meets(group: NodeGroup, term: Value) -> bool:
+def _meets(group: Nodes, term: Value) -> bool:
     return all(
         _label_is(group, test["key"].text, test["operator"].text, test["values"].texts)
         for test in term["matchExpressions"]
@@ -37,13 +44,15 @@ def _meets(group: NodeGroup, term: Value) -> bool:
     )
 
 
-def _label_is(group: NodeGroup, key: str, operator: str, wanted: list[str]) -> bool:
+def _label_is(group: Nodes, key: str, operator: str, wanted: list[str]) -> bool:
     possible: list[str | None]
     if key in group.labels:
         possible = [group.labels[key]]
-    elif key == _INSTANCE_TYPE_LABEL and group.instance_types:
+    elif key == INSTANCE_TYPE_LABEL and group.instance_types:
         possible = list(group.instance_types)
-    elif key.partition("/")[0].endswith(_SET_AT_BOOT):
+    elif isinstance(group, NodePool) and (listed := group.only(key)):
+        possible = list(listed)
+    elif key.partition("/")[0].endswith(_SET_AT_BOOT) or (isinstance(group, NodePool) and group.foresees(key)):
         return True
     else:
         possible = [None]

@@ -11,6 +11,9 @@ from eks_gpu_policies.values import Value
 Environment = Literal["dev", "staging", "prod"]
 ENVIRONMENTS: tuple[Environment, ...] = get_args(Environment)
 ENVIRONMENT_TAG = "eks-gpu:environment"
+NODE_POOL = "kubernetes:karpenter.sh/v1:NodePool"
+NODE_CLASS = "kubernetes:karpenter.k8s.aws/v1:EC2NodeClass"
+NODE_OVERLAY = "kubernetes:karpenter.sh/v1alpha1:NodeOverlay"
 _COMPONENT = "eks-gpu:index:"
 
 
@@ -36,6 +39,11 @@ class Resource:
         return list(Value(self.raw_inputs).maps())
 
     @property
+    def settings(self) -> Value:
+        """Where its EC2 settings are: an EC2NodeClass has in its `spec` what a launch template has at the top."""
+        return self["spec"] if self.kind == NODE_CLASS else Value(self.raw_inputs)
+
+    @property
     def is_ours(self) -> bool:
         """Made by one of the library's components, and not by hand."""
         return any(parent.startswith(_COMPONENT) for parent in self._parent_types)
@@ -54,7 +62,7 @@ class Resource:
     @property
     def environment(self) -> Environment | None:
         """What the resource's own tag says. A tag that names no environment counts as the strictest."""
-        tag = self["tags"][ENVIRONMENT_TAG]
+        tag = self.settings["tags"][ENVIRONMENT_TAG]
         if not tag.given:
             return None
         return next((name for name in ENVIRONMENTS if name == tag.raw), "prod")

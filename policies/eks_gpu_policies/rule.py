@@ -40,11 +40,11 @@ class Rule:
 def rule(
     name: str,
     *kinds: str,
-    reads_stack: bool = False,
+    reads_stack: bool | None = None,
     environments: tuple[Environment, ...] = ENVIRONMENTS,
     settings: type[Settings] = Settings,
     description: str,
 ) -> Callable[[Check], Rule]:
-    """Kubernetes objects carry no environment tag, so every rule about them reads the stack to learn it."""
-    whole = reads_stack or any(kind.startswith(KUBERNETES) for kind in kinds)
+    """Kubernetes objects carry no environment tag, so by default a rule about them reads the stack to learn it."""
+    whole = any(kind.startswith(KUBERNETES) for kind in kinds) if reads_stack is None else reads_stack
     return lambda check: Rule(name, description, check, kinds, whole, environments, settings)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from eks_gpu.core.names import KEY_TAG
 from eks_gpu_policies.addresses import open_ranges
-from eks_gpu_policies.resources import ENVIRONMENTS, Resource
+from eks_gpu_policies.resources import ENVIRONMENTS, NODE_CLASS, Resource
 from eks_gpu_policies.rule import BEYOND_DEV, Context, rule
 from eks_gpu_policies.settings import PerEnvironment, Settings, matches
 from eks_gpu_policies.values import Value
@@ -44,6 +44,7 @@ class KeySettings(Settings):
     "own-key-used",
     *("eks.Cluster", "ec2.LaunchTemplate", "ebs.Volume", "efs.FileSystem", "cloudwatch.LogGroup", _STORAGE_CLASS),
     *_BUCKET_ENCRYPTION,
+    NODE_CLASS,
     settings=KeySettings,
     description="Where a stack has a `kmsKey`, or this rule lists keys, data at rest is under a key of your own.",
 )
@@ -63,6 +64,9 @@ def _keys(resource: Resource) -> list[Value]:
         return [resource["encryptionConfig"]["provider"]["keyArn"]]
     if resource.kind == "ec2.LaunchTemplate":
         return [disk["ebs"]["kmsKeyId"] for disk in resource["blockDeviceMappings"] if disk["ebs"].given]
+    if resource.kind == NODE_CLASS:
+        disks = resource["spec"]["blockDeviceMappings"]
+        return [disk["ebs"]["kmsKeyID"] for disk in disks] if disks.given else [disks]
     if resource.kind == _STORAGE_CLASS:
         return [resource["parameters"]["kmsKeyId"]] if resource["provisioner"].text.startswith("ebs.csi.") else []
     if resource.kind in _BUCKET_ENCRYPTION:
@@ -83,19 +87,22 @@ def audit_log_enabled(cluster: Resource, _: Context[Settings]) -> Iterator[str]:
     "ec2.LaunchConfiguration",
     "ec2.Instance",
     "ec2.SpotInstanceRequest",
+    NODE_CLASS,
+    reads_stack=False,
     description="Instances refuse version 1 of the metadata service.",
 )
 def imdsv2_required(machine: Resource, _: Context[Settings]) -> Iterator[str]:
-    options = machine["metadataOptions"]
+    options = machine.settings["metadataOptions"]
     tokens = options["httpTokens"]
-    left_to_template = machine["launchTemplate"].given and not tokens.given
+    # An EC2NodeClass requires tokens unless it says otherwise.
+    is_left_to_others = (machine["launchTemplate"].given or machine.kind == NODE_CLASS) and not tokens.given
     if (
         tokens.known
         and tokens.text != "required"
         and options["httpEndpoint"].text != "disabled"
-        and not left_to_template
+        and not is_left_to_others
     ):
-        yield "IMDSv1 hands the instance's role to any forged request. Set metadataOptions.httpTokens to required."
+        yield f"IMDSv1 hands the instance's role to any forged request. Set {tokens.path} to required."
 
 
 RULES = (api_endpoint_restricted, secrets_encrypted, own_key_used, audit_log_enabled, imdsv2_required)

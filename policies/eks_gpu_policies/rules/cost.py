@@ -1,12 +1,12 @@
 """Limits on what a stack may buy, and the tags that show who pays."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from eks_gpu.core.names import CLUSTER_TAG, POOL_LABEL
-from eks_gpu.hardware.cpu_types import cpu_type
-from eks_gpu_policies.node_groups import NodeGroup, gpus_of
-from eks_gpu_policies.resources import ENVIRONMENT_TAG, ENVIRONMENTS, Resource, Stack
+from eks_gpu_policies.node_groups import GROUP_KINDS, NodeGroup
+from eks_gpu_policies.node_pools import NodePool
+from eks_gpu_policies.nodes import INSTANCE_TYPE_LABEL, gpus_of, vcpus_of
+from eks_gpu_policies.resources import ENVIRONMENT_TAG, ENVIRONMENTS, NODE_CLASS, NODE_POOL, Resource, Stack
 from eks_gpu_policies.rule import BEYOND_DEV, Context, rule
 from eks_gpu_policies.settings import Count, PerEnvironment, Settings, matches
 from eks_gpu_policies.values import Value
@@ -14,7 +14,6 @@ from eks_gpu_policies.values import Value
 _INSTANCES = ("ec2.Instance", "ec2.SpotInstanceRequest")
 _PLATFORM_TAGS = (ENVIRONMENT_TAG, CLUSTER_TAG)
 _RESERVED_PREFIXES = ("aws:", "eks:", "eks-gpu:", "k8s.io/cluster-autoscaler/", "kubernetes.io/cluster/")
-_VCPUS_OF_METAL = 192
 _FLEETS = ("eks.NodeGroup", "autoscaling.Group", *_INSTANCES)
 
 
@@ -31,6 +30,7 @@ class TypeSettings(Settings):
 @rule(
     "allowed-instance-types",
     *_FLEETS,
+    NODE_POOL,
     "ec2.LaunchTemplate",
     "ec2.LaunchConfiguration",
     "ec2.CapacityReservation",
@@ -40,12 +40,17 @@ class TypeSettings(Settings):
 )
 def allowed_instance_types(resource: Resource, context: Context[TypeSettings]) -> Iterator[str]:
     allowed = context.settings.allowed[context.environment]
-    for name in _named_types(resource):
-        if not matches(name, allowed):
-            yield (
-                f"{name} is not allowed in {context.environment}, which takes {', '.join(allowed) or 'no type'}."
-                " Choose one of those, or add it to this rule's `allowed`."
-            )
+    pool = NodePool(resource, context.stack) if resource.kind == NODE_POOL else None
+    refused = [name for name in (pool.instance_types if pool else _named_types(resource)) if not matches(name, allowed)]
+    where = f"{context.environment}, which takes {', '.join(allowed) or 'no type'}"
+    if pool and refused and not pool.only(INSTANCE_TYPE_LABEL):
+        yield (
+            f"Its requirements let in types such as {refused[0]}, which is not allowed in {where}. Narrow them, or"
+            f" list the types under {INSTANCE_TYPE_LABEL}."
+        )
+        return
+    for name in refused:
+        yield f"{name} is not allowed in {where}. Choose one of those, or add it to this rule's `allowed`."
 
 
 class GpuLimitSettings(Settings):
@@ -55,6 +60,7 @@ class GpuLimitSettings(Settings):
 @rule(
     "gpu-limit",
     *_FLEETS,
+    NODE_POOL,
     reads_stack=True,
     settings=GpuLimitSettings,
     description="The stack cannot scale beyond a number of physical GPUs.",
@@ -62,13 +68,22 @@ class GpuLimitSettings(Settings):
 def gpu_limit(resource: Resource, context: Context[GpuLimitSettings]) -> Iterator[str]:
     stack = context.stack
     limit = context.settings.max_gpus[context.environment]
-    gpus = _counts(stack, context.environment, _FLEETS, lambda fleet: _most_gpus(fleet, stack))
+    if resource.kind == NODE_POOL and (pool := NodePool(resource, stack)).most_gpus is None:
+        yield _unlimited("GPUs", min(pool.slots, default="cpu"))
+    gpus = _counts(stack, context.environment, (*_FLEETS, NODE_POOL), lambda fleet: _most_gpus(fleet, stack))
     if _answers_for_excess(resource, gpus, limit):
         parts = ", ".join(f"{count} in {fleet.name}" for fleet, count in gpus.items())
         yield (
             f"The stack can scale to {sum(gpus.values())} GPUs ({parts}), and {context.environment} allows {limit}."
             f" Lower a pool's nodes.max, or raise this rule's `maxGpus` to {sum(gpus.values())}."
         )
+
+
+def _unlimited(what: str, resource: str) -> str:
+    return (
+        f"No limit holds this NodePool's {what}. Set {resource} in spec.limits to the most nodes times what one offers."
+        " A limit on `nodes` alone does not hold in a burst."
+    )
 
 
 def _counts(
@@ -84,6 +99,8 @@ def _answers_for_excess(resource: Resource, counts: Mapping[Resource, int], limi
 
 
 def _most_gpus(fleet: Resource, stack: Stack) -> int:
+    if fleet.kind == NODE_POOL:
+        return NodePool(fleet, stack).most_gpus or 0
     if fleet.kind == "eks.NodeGroup":
         return NodeGroup(fleet, stack).gpus_per_node * fleet["scalingConfig"]["maxSize"].count
     keys = ("launchTemplate", "mixedInstancesPolicy", "launchConfiguration")
@@ -98,7 +115,7 @@ class CpuLimitSettings(Settings):
 
 @rule(
     "cpu-limit",
-    "eks.NodeGroup",
+    *GROUP_KINDS,
     reads_stack=True,
     settings=CpuLimitSettings,
     description="The stack's CPU pools cannot scale beyond a number of vCPUs.",
@@ -106,7 +123,9 @@ class CpuLimitSettings(Settings):
 def cpu_limit(resource: Resource, context: Context[CpuLimitSettings]) -> Iterator[str]:
     stack = context.stack
     limit = context.settings.max_vcpus[context.environment]
-    vcpus = _counts(stack, context.environment, ["eks.NodeGroup"], lambda one: _most_pool_vcpus(NodeGroup(one, stack)))
+    if resource.kind == NODE_POOL and NodePool(resource, stack).most_vcpus is None:
+        yield _unlimited("vCPUs", "cpu")
+    vcpus = _counts(stack, context.environment, GROUP_KINDS, lambda one: _most_pool_vcpus(one, stack))
     if _answers_for_excess(resource, vcpus, limit):
         total = sum(vcpus.values())
         parts = ", ".join(f"{count} in {peer.name}" for peer, count in vcpus.items())
@@ -116,19 +135,13 @@ def cpu_limit(resource: Resource, context: Context[CpuLimitSettings]) -> Iterato
         )
 
 
-def _most_pool_vcpus(group: NodeGroup) -> int:
+def _most_pool_vcpus(resource: Resource, stack: Stack) -> int:
+    if resource.kind == NODE_POOL:
+        return NodePool(resource, stack).most_vcpus or 0
+    group = NodeGroup(resource, stack)
     if POOL_LABEL not in group.labels or group.gpus_per_node:
         return 0
-    return max(map(_vcpus_of, group.instance_types), default=0) * group.resource["scalingConfig"]["maxSize"].count
-
-
-def _vcpus_of(instance_type: str) -> int:
-    """A type that the catalog lacks is counted by its size's name, or else as a large one."""
-    if known := cpu_type(instance_type):
-        return known.vcpus
-    if size := re.search(r"[.-](\d*)xl(arge)?$", instance_type):
-        return 4 * int(size[1] or 1)
-    return 2 if instance_type.endswith((".medium", ".large")) else _VCPUS_OF_METAL
+    return max(map(vcpus_of, group.instance_types), default=0) * group.resource["scalingConfig"]["maxSize"].count
 
 
 class TagSettings(Settings):
@@ -138,6 +151,7 @@ class TagSettings(Settings):
 # What appears on a bill, or starts something that does.
 _BILLED = (
     *_FLEETS,
+    NODE_CLASS,
     *("eks.Cluster", "ec2.LaunchTemplate", "ec2.NatGateway", "ec2.Eip", "ec2.VpcEndpoint", "ec2.CapacityReservation"),
     *("ebs.Volume", "efs.FileSystem", "fsx.LustreFileSystem", "s3.Bucket", "s3.BucketV2", "ecr.Repository"),
     *("lb.LoadBalancer", "alb.LoadBalancer", "elb.LoadBalancer", "kms.Key", "cloudwatch.LogGroup"),
@@ -155,7 +169,7 @@ _BILLED = (
 )
 def required_tags(resource: Resource, context: Context[TagSettings]) -> Iterator[str]:
     keys = context.settings.keys[context.environment]
-    tags = resource["tags"]
+    tags = resource.settings["tags"]
     if isinstance(tags.raw, list):  # an Auto Scaling group's
         tags = Value({tag["key"].text: tag["value"].raw for tag in tags})
     if missing := _missing(tags, keys):
@@ -175,7 +189,8 @@ def _missing(tags: Value, keys: tuple[str, ...]) -> list[str]:
 
 def _where_to_tag(resource: Resource, missing: list[str]) -> str:
     if not resource.is_ours:
-        return "Add them to this resource's own `tags` in the program; eks-gpu:tags does not reach it."
+        path = resource.settings["tags"].path
+        return f"Add them to this resource's own `{path}` in the program; eks-gpu:tags does not reach it."
     if not resource.is_in("GpuPlatform"):
         return "Add them to `tags` of the component that makes it, or of its ClusterHandle."
     if reserved := [key for key in missing if key.lower().startswith(_RESERVED_PREFIXES)]:

@@ -1,11 +1,14 @@
 """GPU nodes, and the pods that ask for them."""
 
+import re
 from collections.abc import Iterator
 
 from eks_gpu.core.names import GPU_RESOURCE
 from eks_gpu_policies.exemptions import is_nvidias_device_plugin, only_observes
-from eks_gpu_policies.node_groups import NodeGroup, gpu_groups
-from eks_gpu_policies.placement import admits, has_room
+from eks_gpu_policies.node_groups import GROUP_KINDS, gpu_groups, nodes_of
+from eks_gpu_policies.node_pools import NodePool
+from eks_gpu_policies.nodes import Nodes
+from eks_gpu_policies.placement import admits, has_room, unforeseen_labels
 from eks_gpu_policies.resources import Resource, Stack
 from eks_gpu_policies.rule import KUBERNETES, Context, rule
 from eks_gpu_policies.settings import Settings, matches
@@ -22,23 +25,31 @@ from eks_gpu_policies.workloads import (
 )
 
 ISOLATION_LABEL = "eks-gpu/isolation"
+# As AWS names its own images and their SSM parameters. Of any other image nothing is known.
+_WITHOUT_DRIVER = re.compile(
+    r"^windows|amazon-linux-2023/\w+/(standard|neuron)/|^amazon-eks-node-al2023-\w+-(standard|neuron)|/bottlerocket/"
+)
 
 
-@rule("gpu-nodes-tainted", "eks.NodeGroup", reads_stack=True, description="Only pods that need a GPU run on GPU nodes.")
+@rule("gpu-nodes-tainted", *GROUP_KINDS, reads_stack=True, description="Only pods that need a GPU run on GPU nodes.")
 def gpu_nodes_tainted(resource: Resource, context: Context[Settings]) -> Iterator[str]:
-    group = NodeGroup(resource, context.stack)
-    if group.gpus_per_node and resource["taints"].known and not group.taints:
+    group = nodes_of(resource, context.stack)
+    place, effect = (group.node, "NoSchedule") if isinstance(group, NodePool) else (resource, "NO_SCHEDULE")
+    if group.gpus_per_node and place["taints"].known and not group.taints:
         yield (
             "Any pod can land on these GPU nodes and keep them running."
-            f' Add the taint {{key: {GPU_RESOURCE}, value: "true", effect: NO_SCHEDULE}}.'
+            f' Add the taint {{key: {GPU_RESOURCE}, value: "true", effect: {effect}}}.'
         )
 
 
-@rule(
-    "gpu-nodes-have-driver", "eks.NodeGroup", reads_stack=True, description="GPU nodes start from an AMI with a driver."
-)
+@rule("gpu-nodes-have-driver", *GROUP_KINDS, reads_stack=True, description="GPU nodes start from an AMI with a driver.")
 def gpu_nodes_have_driver(resource: Resource, context: Context[Settings]) -> Iterator[str]:
-    group = NodeGroup(resource, context.stack)
+    group = nodes_of(resource, context.stack)
+    if isinstance(group, NodePool) and group.gpus_per_node and not group.has_nvidia_ami:
+        terms = [term for node_class in group.node_classes for term in node_class["spec"]["amiSelectorTerms"]]
+        images = [term[key].text for term in terms for key in ("alias", "ssmParameter", "name")]
+        for image in filter(_WITHOUT_DRIVER.search, images):
+            yield f"{image} has no NVIDIA driver. In the EC2NodeClass, select an NVIDIA image or an al2023 alias."
     ami = resource["amiType"].text
     if group.gpus_per_node and ami not in ("", "CUSTOM") and not group.has_nvidia_ami:
         yield f"{ami} has no NVIDIA driver. Set amiType to AL2023_x86_64_NVIDIA, or AL2023_ARM_64_NVIDIA for Arm."
@@ -58,7 +69,7 @@ def gpu_driver_from_ami(release: Resource, context: Context[Settings]) -> Iterat
             yield f"The operator would install its {part} over the AMI's. Set {part}.enabled to false."
 
 
-def _gpu_pods(resource: Resource, stack: Stack) -> Iterator[tuple[Pod, list[NodeGroup]]]:
+def _gpu_pods(resource: Resource, stack: Stack) -> Iterator[tuple[Pod, list[Nodes]]]:
     """Each pod that asks for a GPU, with the groups that it could run on."""
     for pod in pods(resource):
         if pod.gpu_requests:
@@ -80,10 +91,15 @@ def one_slot_on_shared_gpus(resource: Resource, context: Context[Settings]) -> I
 
 @rule("gpu-request-offered", KUBERNETES, description="Some pool offers the GPUs that each pod asks for.")
 def gpu_request_offered(resource: Resource, context: Context[Settings]) -> Iterator[str]:
-    if not context.stack.of_kind("eks.NodeGroup"):
+    if not context.stack.of_kind(*GROUP_KINDS):
         return  # the nodes are another stack's
     for pod, groups in _gpu_pods(resource, context.stack):
         if groups:
+            if all(unforeseen := [unforeseen_labels(group, pod) for group in groups]):
+                yield (
+                    f"{pod.spec.path} selects {', '.join(unforeseen[0])}, which the NodePool of {groups[0].pool} does"
+                    " not declare, so Karpenter would start no node for it. Select the pool's own labels instead."
+                )
             continue
         pools = gpu_groups(context.stack)
         problem = f"{pod.spec.path} asks for {_amounts(pod.gpu_requests)} and would stay Pending."
@@ -99,7 +115,7 @@ def _amounts(amounts: dict[str, int]) -> str:
     return " and ".join(f"{count} of {name}" for name, count in sorted(amounts.items()))
 
 
-def _taints(group: NodeGroup) -> str:
+def _taints(group: Nodes) -> str:
     return ", ".join(f"{key}={value}:{effect}" for key, value, effect in group.taints) or "with nothing"
 
 
@@ -142,7 +158,7 @@ def _could_use_gpus(resource: Resource, pod: Pod, stack: Stack) -> bool:
     )
     if only_reads or is_nvidias_device_plugin(resource, pod):
         return False
-    return not stack.of_kind("eks.NodeGroup") or any(admits(group, pod) for group in gpu_groups(stack))
+    return not stack.of_kind(*GROUP_KINDS) or any(admits(group, pod) for group in gpu_groups(stack))
 
 
 class IsolationSettings(Settings):
@@ -159,8 +175,8 @@ class IsolationSettings(Settings):
 )
 def gpu_isolation(resource: Resource, context: Context[IsolationSettings]) -> Iterator[str]:
     why = "where one pod's fault can stop its neighbours"
-    if resource.kind == "eks.NodeGroup":
-        group = NodeGroup(resource, context.stack)
+    if resource.kind in GROUP_KINDS:
+        group = nodes_of(resource, context.stack)
         if matches(group.pool, context.settings.pools) and group.replication:
             yield f"Pool {group.pool} requires isolation but uses {group.replication}, {why}. Use MIG or whole GPUs."
         return

@@ -6,7 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from eks_gpu_policies.addresses import open_ranges
-from eks_gpu_policies.resources import Resource, Stack
+from eks_gpu_policies.node_pools import selected
+from eks_gpu_policies.resources import NODE_CLASS, Resource, Stack
 from eks_gpu_policies.rule import Context, rule
 from eks_gpu_policies.settings import Settings
 from eks_gpu_policies.values import Value
@@ -19,17 +20,24 @@ _ROUTE_TABLES = ("ec2.RouteTable", "ec2.DefaultRouteTable")
     "nodes-in-private-subnets",
     *_SUBNET_KEYS,
     "ec2.LaunchTemplate",
+    NODE_CLASS,
     reads_stack=True,
     description="Nodes run in private subnets and have no public address.",
 )
 def nodes_in_private_subnets(nodes: Resource, context: Context[Settings]) -> Iterator[str]:
     interfaces = [interface["associatePublicIpAddress"] for interface in nodes["networkInterfaces"]]
-    for address in (nodes["associatePublicIpAddress"], *interfaces):
+    for address in (nodes["associatePublicIpAddress"], nodes["spec"]["associatePublicIPAddress"], *interfaces):
         if address.is_true:
             yield f"{address.path} puts the instance on the internet. Remove it, and go out through a NAT gateway."
-    for subnet in context.stack.sources(nodes, _SUBNET_KEYS.get(nodes.kind, ""), "ec2.Subnet"):
+    for subnet in _subnets(nodes, context.stack):
         if subnet["mapPublicIpOnLaunch"].is_true or _routes_to_internet_gateway(subnet, context.stack):
             yield f"Subnet {subnet.name} is public. Use subnets whose default route is a NAT gateway."
+
+
+def _subnets(nodes: Resource, stack: Stack) -> list[Resource]:
+    if nodes.kind == NODE_CLASS:
+        return selected(nodes, "subnetSelectorTerms", "ec2.Subnet", stack)
+    return stack.sources(nodes, _SUBNET_KEYS.get(nodes.kind, ""), "ec2.Subnet")
 
 
 def _routes_to_internet_gateway(subnet: Resource, stack: Stack) -> bool:
@@ -55,12 +63,13 @@ _NEEDED_TO_JOIN = ("ec2", "ecr.api", "ecr.dkr", "s3")
 @rule(
     "isolated-nodes-have-endpoints",
     "eks.NodeGroup",
+    NODE_CLASS,
     reads_stack=True,
     description="Nodes with no route out have the VPC endpoints that they need to join.",
 )
 def isolated_nodes_have_endpoints(nodes: Resource, context: Context[Settings]) -> Iterator[str]:
     stack = context.stack
-    isolated = [subnet for subnet in stack.sources(nodes, "subnetIds", "ec2.Subnet") if _has_no_route(subnet, stack)]
+    isolated = [subnet for subnet in _subnets(nodes, stack) if _has_no_route(subnet, stack)]
     for vpc in dict.fromkeys(vpc for subnet in isolated for vpc in stack.sources(subnet, "vpcId", "ec2.Vpc")):
         endpoints = stack.users(vpc, "vpcId", "ec2.VpcEndpoint")
         if absent := [name for name in _NEEDED_TO_JOIN if not any(_serves(one, name) for one in endpoints)]:

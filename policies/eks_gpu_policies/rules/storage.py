@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from eks_gpu_policies.documents import admits_anyone, allowing_statements
-from eks_gpu_policies.resources import Resource
+from eks_gpu_policies.resources import NODE_CLASS, Resource
 from eks_gpu_policies.rule import Context, rule
 from eks_gpu_policies.settings import Settings
 from eks_gpu_policies.values import Value
@@ -19,6 +19,7 @@ _VIA_MOUNT_TARGET = "elasticfilesystem:AccessedViaMountTarget"
     *_INSTANCES,
     "ec2.LaunchTemplate",
     "eks.NodeGroup",
+    NODE_CLASS,
     "ebs.Volume",
     "efs.FileSystem",
     _STORAGE_CLASS,
@@ -35,6 +36,8 @@ def disks_encrypted(resource: Resource, _: Context[Settings]) -> Iterator[str]:
 
 
 def _disks(resource: Resource) -> list[Value]:
+    if resource.kind == NODE_CLASS:  # with none, Karpenter makes an encrypted root disk
+        return [item["ebs"] for item in resource["spec"]["blockDeviceMappings"]]
     if resource.kind == "ec2.LaunchTemplate":
         mappings = resource["blockDeviceMappings"]
         return [
