@@ -9,7 +9,7 @@ import pytest
 from eks_gpu_sandbox.cloud.calls import Call
 from tests.support.permissions import FOLDER, action_of, denied, granted, statements
 
-POLICIES = ["deploy", "state", "doctor", "storage", "https"]
+POLICIES = ["deploy", "state", "doctor", "storage", "https", "karpenter"]
 MANAGED_POLICY_CHARACTERS = 6144
 
 

@@ -113,7 +113,7 @@ class NodePool(Nodes):
             return max(spec["replicas"].count, limits.get("nodes", 0)) * max(amounts.values())
         if limits.get("nodes") == 0:
             return 0
-        # Any other limit on `nodes` is left out: Karpenter does not count it down as it plans for a burst of pods.
+        # In a burst, Karpenter counts a limit down by each node's capacity. Only an overlay adds `nodes` to that.
         capacities = {name: self._capacity(name) for name in amounts}
         return min(
             (

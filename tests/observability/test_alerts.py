@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from eks_gpu.observability.alerts import ALERTS, CPU_POOL_BELOW_MINIMUM
-from eks_gpu.observability.rules import cpu_pool_groups
+from eks_gpu.observability.karpenter_alerts import karpenter_alerts
+from eks_gpu.observability.rules import cpu_pool_groups, karpenter_groups
 from eks_gpu.spec.pool import CpuPoolSpec
 from tests.support.gpu_series import (
     EFA,
@@ -25,7 +26,7 @@ from tests.support.prometheus_tools import run_rule_tests
 from tests.support.promql import needed_for
 
 RUNBOOK = Path(__file__).parents[2] / "docs/runbook.md"
-EVERY_ALERT = (*ALERTS, CPU_POOL_BELOW_MINIMUM)
+EVERY_ALERT = (*ALERTS, CPU_POOL_BELOW_MINIMUM, *karpenter_alerts(["p"]))
 TWO_PODS = [Tenant("a"), Tenant("b")]
 BLOCK = {"capacityBlock": "cr-0123456789abcdef0", "start": "2020-01-01T11:30:00Z", "end": "2099-01-01T11:30:00Z"}
 
@@ -146,6 +147,10 @@ CASES = {
         "2 in inference found no node with nvidia_com_gpu in over 20 minutes.",
         Cluster().pod("a", "", phase="Pending").pod("b", "", slots=4, phase="Pending"),
         [Cluster().pod("pulling", "n", phase="Pending"), Cluster().pod("no-gpu", "", "memory", phase="Pending")],
+    ),
+    "GpuPoolAtMaximum-karpenter": Case(
+        "warning", 30, {"pool": "sliced"}, "Pool sliced has run out of slots at its maximum of 2 nodes.",
+        full_pool("sliced", 2, 4), [], {"sliced": {"provisioner": "karpenter", "capacity": ["spot", "on-demand"]}},
     ),
     "GpuPoolAtMaximum": Case(
         "warning", 30, {"pool": "sliced"}, "Pool sliced has run out of slots at its maximum of 2 nodes.",
@@ -309,6 +314,48 @@ def test_a_cpu_pool_below_its_minimum(tmp_path):
     tests = [firing(with_nodes(1, 0), name, short(1)), firing(with_nodes(), name, short(2))]
     tests += [firing(cluster, name, {40: []}) for cluster in (with_nodes(1, 1), Cluster())]
     run_rule_tests(tmp_path, cpu_pool_groups(idle | {"db": CpuPoolSpec(instance_type="r7i.large", nodes=2)}), tests)
+
+
+KARPENTER_POOLS = {
+    "batch-jobs": CpuPoolSpec(instance_type="c7g.large", provisioner="karpenter"),
+    "db": CpuPoolSpec(instance_type="r7i.large"),
+}
+
+
+@pytest.mark.sandbox
+def test_a_node_that_karpenter_never_initializes(tmp_path):
+    def joined(pool="batch-jobs", exists=1, **progress):
+        labels = {f"label_karpenter_sh_{step}": value for step, value in progress.items()}
+        return Cluster().state("kube_node_labels", exists, node="n", label_eks_gpu_pool=pool, **labels)
+
+    name, words = "KarpenterNodeNotInitialized", "n (pool batch-jobs) is paid for until you delete it."
+    fires = expected_alert(name, Case("critical", 25, {"node": "n", "pool": "batch-jobs"}, words, Cluster(), []))
+    harmless = [
+        joined(registered="true", initialized="true"),
+        joined(registered="true", exists=Until(20, 1)),
+        joined(),  # a kube-state-metrics that does not export these labels
+        joined("theirs", registered="true"),
+    ]
+    tests = [firing(joined(registered="true"), name, {24: [], 25: fires})]
+    tests += [firing(cluster, name, {25: [], 40: []}) for cluster in harmless]
+    run_rule_tests(tmp_path, karpenter_groups([], KARPENTER_POOLS), tests)
+
+
+@pytest.mark.sandbox
+def test_a_node_pool_that_fails(tmp_path):
+    def having(kind, status, node_pool="batch-jobs-0a1b2c3d"):
+        return Cluster().add("operator_nodepool_status_condition_count", 1, name=node_pool, type=kind, status=status)
+
+    def fires(kind):
+        words = f"The NodePool of batch-jobs fails its condition {kind}."
+        return expected_alert(name, Case("warning", 15, {"pool": "batch-jobs", "type": kind}, words, Cluster(), []))
+
+    name, kinds = "KarpenterPoolFailing", ("Ready", "NodeRegistrationHealthy")
+    harmless = [having("Ready", "True"), having(kinds[1], "Unknown"), having("Ready", "False", "default")]
+    tests = [firing(having(kind, "False"), name, {14: [], 15: fires(kind)}) for kind in kinds]
+    tests += [firing(cluster, name, {30: []}) for cluster in harmless]
+    run_rule_tests(tmp_path, karpenter_groups([], KARPENTER_POOLS), tests)
+    assert karpenter_groups([], {"db": KARPENTER_POOLS["db"]}) == []
 
 
 def test_every_alert_has_a_case_with_both_sides():

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from eks_gpu.observability.alerts import ALERTS, CPU_POOL_BELOW_MINIMUM
+from eks_gpu.observability.karpenter_alerts import karpenter_alerts
 from eks_gpu.observability.recording import cpu_pool_recordings, recordings
 from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.spec.pool import CpuPoolSpec
@@ -27,3 +28,13 @@ def cpu_pool_groups(pools: Mapping[str, CpuPoolSpec], *, runbook_url: str | None
         return []
     recorded = [recording.as_rule() for recording in cpu_pool_recordings(minimums)]
     return [{"name": "eks-gpu.cpu-pools", "rules": [*recorded, CPU_POOL_BELOW_MINIMUM.as_rule(runbook_url)]}]
+
+
+def karpenter_groups(
+    pools: Iterable[PoolPlan], cpu_pools: Mapping[str, CpuPoolSpec], *, runbook_url: str | None = None
+) -> list[dict[str, Any]]:
+    """Further `groups`. There are none unless Karpenter runs a pool."""
+    specs = {**{pool.name: pool.spec for pool in pools}, **cpu_pools}
+    if not (names := [name for name, spec in specs.items() if spec.uses_karpenter]):
+        return []
+    return [{"name": "eks-gpu.karpenter", "rules": [alert.as_rule(runbook_url) for alert in karpenter_alerts(names)]}]

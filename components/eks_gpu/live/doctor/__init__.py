@@ -13,8 +13,12 @@ from eks_gpu.live.doctor.edits import check_dropped_zones, check_edits
 from eks_gpu.live.doctor.encryption import check_kms_key
 from eks_gpu.live.doctor.endpoints import check_endpoints
 from eks_gpu.live.doctor.existing.cluster import attachments, has_begun, plan_on_found
-from eks_gpu.live.doctor.groups import planned_groups, planned_zones
+from eks_gpu.live.doctor.groups import karpenter_pools, managed, planned_groups, planned_zones
 from eks_gpu.live.doctor.https import check_https
+from eks_gpu.live.doctor.karpenter_account import check_karpenter_account
+from eks_gpu.live.doctor.karpenter_edits import check_karpenter_pools
+from eks_gpu.live.doctor.karpenter_instances import left_by_karpenter
+from eks_gpu.live.doctor.karpenter_inventory import karpenter_listings
 from eks_gpu.live.doctor.leftovers import check_leftovers
 from eks_gpu.live.doctor.models import check_models
 from eks_gpu.live.doctor.network_policy import check_network_policy
@@ -64,9 +68,12 @@ def diagnose(stack: Stack, plan: PlatformPlan, config: StackConfig, *, state: St
     if state is None:
         yield from _readiness(aws, stack, plan, config, cluster=cluster, caller=caller["Arn"])
     else:
-        added = {"node groups and access entries": partial(attachments, aws, existing, cluster)} if existing else {}
+        added = karpenter_listings(aws, existing or cluster, cluster) if plan.needs.karpenter_pools else {}
+        if existing:
+            added["node groups and access entries"] = partial(attachments, aws, existing, cluster)
         yield from check_unrecorded(aws, state, cluster=cluster, stack=stack.name, more=added, is_guest=bool(existing))
     if existing:
+        yield from Check("leftover", "Karpenter's instances").attempt(left_by_karpenter(aws, existing, cluster))
         yield Check("leftover", existing).skipped("What its CNI and its drivers leave is for its owner to judge.")
     else:
         yield from check_leftovers(aws, cluster)
@@ -82,28 +89,35 @@ def _readiness(
         plan = found
     survey = survey_account(aws, plan.spec, caller=caller, root=stack.project.root)
     groups = planned_groups(plan, survey.account)
+    node_groups, node_pools = managed(groups), karpenter_pools(plan, groups)
     live: Deployed | None = None
     is_new = False
     try:
         live = find_deployed(aws, existing, owner=cluster) if existing else find_deployed(aws, cluster)
-        is_new = not has_begun(aws, cluster) if existing else live is None
+        is_new = not has_begun(aws, existing, cluster) if existing else live is None
     except UnansweredError as error:
         yield Check("cluster", cluster).unknown(f"{error} So edits and the running nodes' AMIs were not checked.")
     else:
-        yield from check_edits(aws, plan, groups, live, cluster=existing or cluster, stack=stack.name, config=config)
+        yield from check_edits(
+            aws, plan, node_groups, live, cluster=existing or cluster, stack=stack.name, config=config
+        )
     yield from check_stranding(plan, live) if live else ()
+    if live and (node_pools or live.instances):
+        yield from check_karpenter_pools(aws, plan, node_pools, live)
     if live and not (plan.spec.network.vpc_id or survey.network_gap):
         zones, kept = Check("edit", "network.zones"), planned_zones(plan, survey.account)
-        yield from zones.attempt(check_dropped_zones(aws, zones, groups, live, kept=kept))
+        yield from zones.attempt(check_dropped_zones(aws, zones, node_groups, live, kept=kept, node_pools=node_pools))
     if existing:
         from eks_gpu.live.doctor.existing.inside import check_inside  # Kubernetes's client is slow to import
 
-        yield from check_inside(aws, plan, groups, owner=cluster, caller=caller)
+        yield from check_inside(aws, plan, node_groups, owner=cluster, caller=caller)
     else:
         yield from Check("admin", caller).attempt(check_admin(aws, plan, survey, live, caller=caller))
     yield from check_amis(aws, plan, groups, live)
+    yield from check_karpenter_account(aws, plan, node_pools, live)
     yield from check_placement(survey, groups)
-    yield from check_vcpu_quotas(aws, groups, cluster=cluster)
+    falling_back = [one.pool.name for one in node_pools if len(one.pool.spec.markets) > 1]
+    yield from check_vcpu_quotas(aws, groups, cluster=cluster, falling_back=falling_back)
     yield from check_network_quotas(aws, plan, cluster=cluster)
     yield from check_reservations(aws, plan, live)
     yield from check_vpc(aws, plan.spec.network, survey)
@@ -118,7 +132,13 @@ def _readiness(
     yield from check_https(aws, plan, is_new=is_new)
     has_bucket = any(service.needs_store for service in plan.spec.triton.values())
     yield from check_kms_key(
-        aws, plan.spec.kms_key, cluster=None if existing else cluster, has_bucket=has_bucket, caller=caller
+        aws,
+        plan.spec.kms_key,
+        cluster=None if existing else cluster,
+        has_bucket=has_bucket,
+        caller=caller,
+        has_groups=bool(node_groups),
+        has_karpenter=bool(node_pools),
     )
     yield from check_workspace(aws, plan.spec.monitoring.managed_prometheus, caller=caller)
     yield from check_models(aws, plan, root=stack.project.root)

@@ -13,7 +13,7 @@ from eks_gpu.plan.platform import PlatformPlan
 def check_addresses(
     plan: PlatformPlan, survey: Survey, groups: Sequence[NodeGroupPlan], live: Deployed | None
 ) -> Iterator[Result]:
-    running = {pool: live.size(pool) for pool in live.groups} if live else {}
+    running = {group.pool: live.size(group.pool) for group in groups} if live else {}
     for subnet in survey.subnets:
         usable = survey.account.subnets.get(subnet.id)
         if survey.network_gap or not usable or usable.public:  # the check of the network has said so

@@ -18,6 +18,7 @@ def check_amis(
 ) -> Iterator[Result]:
     for group in groups:
         check, running = Check("ami", group.title), live.groups.get(group.pool) if live else None
+        running = None if group.identity.karpenter else running  # such a group is on its way out
         version = group.version or plan.cluster.version
         if group.template.image_id:
             yield from check.attempt(check_own_image(aws, check, group, version=version, stale_days=STALE_DAYS))

@@ -1,8 +1,9 @@
-"""The cluster and its node groups, as EKS has them now."""
+"""The cluster with its node groups and Karpenter's instances, as AWS has them now."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from eks_gpu.core import names
+from eks_gpu.live.doctor.karpenter_instances import karpenter_instances, node_pool_of, pool_of
 from eks_gpu.live.results import UnansweredError
 from eks_gpu.live.session import Answer, Aws, tags_of
 
@@ -11,8 +12,18 @@ from eks_gpu.live.session import Answer, Aws, tags_of
 class Deployed:
     cluster: Answer
     groups: dict[str | None, Answer]  # by pool; None is the system nodes
+    instances: list[Answer] = field(default_factory=list)  # Karpenter's
 
     def size(self, pool: str | None) -> int:
+        return self.group_size(pool) + len(self.instances_in(pool))
+
+    def instances_in(self, pool: str | None) -> list[Answer]:
+        return [one for one in self.instances if pool_of(one) == pool]
+
+    def instances_of(self, node_pool: str) -> list[Answer]:
+        return [one for one in self.instances if node_pool_of(one) == node_pool]
+
+    def group_size(self, pool: str | None) -> int:
         return int(self.groups[pool]["scalingConfig"]["desiredSize"]) if pool in self.groups else 0
 
 
@@ -44,4 +55,4 @@ def find_deployed(aws: Aws, name: str, *, owner: str | None = None) -> Deployed 
         labels = group.get("labels") or {}
         if group["status"] != "DELETING" and (names.POOL_LABEL in labels or labels.get(names.ROLE_LABEL) == "system"):
             groups[labels.get(names.POOL_LABEL)] = group
-    return Deployed(cluster, groups)
+    return Deployed(cluster, groups, karpenter_instances(aws, owner or name))

@@ -13,6 +13,7 @@ from eks_gpu.live.session import Answer, Aws, tags_of
 from eks_gpu.plan.account import Zone
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.platform import PlatformPlan
+from eks_gpu.plan.pools.karpenter import KarpenterPool
 from eks_gpu.stackfile.engine_config import StackConfig
 
 
@@ -49,18 +50,28 @@ def check_edits(
         elif _is_held_back(group, plan.cluster.version):
             yield check.failed("EKS creates node groups at the cluster's version only. Remove the pool's `version`.")
     for name in live.groups:
-        if name and name not in plan.all_pools and (size := live.size(name)):
-            yield Check("edit", f"pool {name}").warning(f"It is not in the stack file, so its {_nodes(size)} will go.")
+        if name and name not in plan.all_pools and (size := live.group_size(name)):
+            yield Check("edit", f"pool {name}").warning(
+                f"It is not in the stack file, so its {counted_nodes(size)} will go."
+            )
 
 
 def check_dropped_zones(
-    aws: Aws, check: Check, groups: Sequence[NodeGroupPlan], live: Deployed, *, kept: Sequence[Zone]
+    aws: Aws,
+    check: Check,
+    groups: Sequence[NodeGroupPlan],
+    live: Deployed,
+    *,
+    kept: Sequence[Zone],
+    node_pools: Sequence[KarpenterPool] = (),
 ) -> Iterator[Result]:
     """The cluster and its groups keep their subnets, so Pulumi would delete the routes and then fail on the subnet."""
     users = {"the control plane": live.cluster["resourcesVpcConfig"].get("subnetIds", [])}
     for group in groups:
         if (running := live.groups.get(group.pool)) and not replacing_changes(aws, group, running):
             users[group.title] = running["subnets"]
+    for nodes in node_pools:
+        users[f"pool {nodes.pool.name}"] = [one["SubnetId"] for one in live.instances_of(nodes.name)]
     ids = sorted({id_ for subnets in users.values() for id_ in subnets})
     for subnet in aws.items("ec2", "describe_subnets", "Subnets", SubnetIds=ids) if ids else ():
         if subnet["AvailabilityZoneId"] not in {zone.id for zone in kept}:
@@ -164,31 +175,31 @@ def _replacement(
         written = f"{config.full(top) or top}.{rest}"  # under another prefix, it would be a second key
         bounds = {"min": needed, "max": group.max_nodes}  # both, since the file may have neither
         return (check.warning if group.min_nodes else check.failed)(
-            f"{cause}. It has {_nodes(size)} and its successor may start with {group.min_nodes}, so pods would wait"
-            f" for the autoscaler. Set `{key}.min` to {needed} for this `pulumi up`, and lower it afterwards:",
+            f"{cause}. It has {counted_nodes(size)} and its successor may start with {group.min_nodes}, so pods would"
+            f" wait for the autoscaler. Set `{key}.min` to {needed} for this `pulumi up`, and lower it afterwards:",
             *(
                 shlex.join(["pulumi", "config", "set", "--stack", stack, "--path", f"{written}.{bound}", str(count)])
                 for bound, count in bounds.items()
             ),
         )
-    return check.ok(f"{cause}, and the successor starts with at least {_nodes(group.min_nodes)}.")
+    return check.ok(f"{cause}, and the successor starts with at least {counted_nodes(group.min_nodes)}.")
 
 
 def _resize(aws: Aws, check: Check, group: NodeGroupPlan, running: Answer) -> Result:
     size, low, high = running["scalingConfig"]["desiredSize"], group.min_nodes, group.max_nodes
     # Pulumi sends a size of its own only where the autoscaler has no say.
     if low <= size <= high or not group.is_autoscaled:
-        return check.ok(f"Its node group stays. It is set to {_nodes(size)}, and may have {low} to {high}.")
+        return check.ok(f"Its node group stays. It is set to {counted_nodes(size)}, and may have {low} to {high}.")
     place = ["--cluster-name", running["clusterName"], "--nodegroup-name", running["nodegroupName"]]
     scaling = f"minSize={low},maxSize={high},desiredSize={low if size < low else high}"
     command = aws.command("eks", "update-nodegroup-config", *place, "--scaling-config", scaling)
     if size < low:
         return check.failed(
-            f"EKS refuses a minimum of {low} while the group has {_nodes(size)}. Grow it first:", command
+            f"EKS refuses a minimum of {low} while the group has {counted_nodes(size)}. Grow it first:", command
         )
     return check.failed(
-        f"EKS refuses a maximum of {high} while the group has {_nodes(size)}. Shrink it first, which ignores disruption"
-        " budgets:",
+        f"EKS refuses a maximum of {high} while the group has {counted_nodes(size)}. Shrink it first, which ignores"
+        " disruption budgets:",
         command,
     )
 
@@ -197,5 +208,5 @@ def _is_held_back(group: NodeGroupPlan, version: str) -> bool:
     return group.version not in (None, version)
 
 
-def _nodes(count: int) -> str:
+def counted_nodes(count: int) -> str:
     return f"{count} node{'' if count == 1 else 's'}"

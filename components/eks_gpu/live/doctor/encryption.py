@@ -29,14 +29,44 @@ _REMEDIES = {
 }
 
 
-def check_kms_key(aws: Aws, key: str | None, *, cluster: str | None, has_bucket: bool, caller: str) -> Iterator[Result]:
+def check_kms_key(
+    aws: Aws,
+    key: str | None,
+    *,
+    cluster: str | None,
+    has_bucket: bool,
+    caller: str,
+    has_groups: bool = True,
+    has_karpenter: bool = False,
+) -> Iterator[Result]:
     """`cluster` is the name of the one that the stack makes, if it does."""
     if key:
         check = Check("kms-key", key)
-        yield from check.attempt(_key(aws, check, key, cluster=cluster, has_bucket=has_bucket, caller=caller))
+        yield from check.attempt(
+            _key(
+                aws,
+                check,
+                key,
+                cluster=cluster,
+                has_bucket=has_bucket,
+                caller=caller,
+                has_groups=has_groups,
+                has_karpenter=has_karpenter,
+            )
+        )
 
 
-def _key(aws: Aws, check: Check, key: str, *, cluster: str | None, has_bucket: bool, caller: str) -> Iterator[Result]:
+def _key(
+    aws: Aws,
+    check: Check,
+    key: str,
+    *,
+    cluster: str | None,
+    has_bucket: bool,
+    caller: str,
+    has_groups: bool,
+    has_karpenter: bool,
+) -> Iterator[Result]:
     try:
         state = _state(check, aws.call("kms", "describe_key", KeyId=key)["KeyMetadata"])
     except UnansweredError as error:
@@ -47,14 +77,16 @@ def _key(aws: Aws, check: Check, key: str, *, cluster: str | None, has_bucket: b
     yield state
     account, nodes = account_of(caller), Check("kms-key", "nodes' disks")
     if account_of(key) != account:
-        yield from nodes.attempt(_disks(aws, nodes, key, account, None))
+        yield from nodes.attempt(_disks(aws, nodes, key, account, None)) if has_groups else ()
         yield Check("kms-key", "policy").skipped(
             f"KMS shows a key's policy only in its own account. Have {account_of(key)} compare it with"
             " docs/encryption.md."
         )
         return
     policy = json.loads(aws.call("kms", "get_key_policy", KeyId=key, PolicyName="default")["Policy"])
-    yield from nodes.attempt(_disks(aws, nodes, key, account, policy))
+    yield from nodes.attempt(_disks(aws, nodes, key, account, policy)) if has_groups else ()
+    if has_karpenter:  # it starts instances with its own role, and not through Auto Scaling
+        yield _for_roles("Karpenter nodes", aws.region, policy, account, via("ec2", key), _FOR_DISKS)
     if cluster:
         yield _logs(aws.region, policy, account, cluster)
         yield _secrets(aws.region, policy, caller)

@@ -2,6 +2,8 @@
 
 import base64
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 from eks_gpu.core import names
 from eks_gpu.core.findings import Report
@@ -12,7 +14,8 @@ from eks_gpu.plan.cluster.control_plane import system_zones
 from eks_gpu.plan.network import plan_network
 from eks_gpu.plan.node_groups import Identity, NodeGroupPlan, TemplateData
 from eks_gpu.plan.platform import PlatformPlan
-from eks_gpu.plan.pools.managed_group import managed_group
+from eks_gpu.plan.pools.karpenter import KarpenterPool
+from eks_gpu.plan.pools.managed_group import pool_nodes
 from eks_gpu.plan.zones import plan_pool_zones
 
 _PARTITIONING_LABEL = {"mig": names.MIG_CONFIG_LABEL, "mps": names.DEVICE_PLUGIN_CONFIG_LABEL}
@@ -32,12 +35,23 @@ def planned_groups(plan: PlatformPlan, account: Account) -> list[NodeGroupPlan]:
     pools = [
         group.placed_in(tuple(plan_pool_zones(pool.spec, unread, available=available, account=account)))
         for pool in plan.all_pools.values()
-        if (group := managed_group(pool))
+        if (group := pool_nodes(pool))
     ]
     if system is None:
         return pools
     zones = system_zones(system.instance_type, system.min_nodes, unread, available=available, account=account)
     return [system.placed_in(zones), *pools]
+
+
+def managed(groups: Sequence[NodeGroupPlan]) -> list[NodeGroupPlan]:
+    """Those that EKS will have as node groups. The others only count Karpenter's nodes."""
+    return [group for group in groups if not group.identity.karpenter]
+
+
+def karpenter_pools(plan: PlatformPlan, groups: Sequence[NodeGroupPlan]) -> list[KarpenterPool]:
+    """In the account's own zones, on which a NodePool's name can depend."""
+    placed = (replace(plan.all_pools[group.pool], zones=group.zones) for group in groups if group.pool)
+    return [KarpenterPool(pool) for pool in placed if pool.spec.uses_karpenter]
 
 
 def replacing_changes(aws: Aws, group: NodeGroupPlan, running: Answer) -> list[str]:

@@ -13,7 +13,7 @@ from eks_gpu.live.results import UnansweredError
 from eks_gpu.live.session import Answer, Aws, tags_of
 
 # EKS and the controllers copy our tags onto what they make, and delete those things themselves.
-_MADE_BY_OTHERS = {"aws:eks:cluster-name", "eks:nodegroup-name", "elbv2.k8s.aws/cluster"}
+_MADE_BY_OTHERS = {"aws:eks:cluster-name", "eks:nodegroup-name", "elbv2.k8s.aws/cluster", "karpenter.sh/nodepool"}
 _GONE = {"deleting", "deleted", "failed"}
 _ANYWHERE = "0.0.0.0/0"
 

@@ -7,6 +7,7 @@ from eks_gpu.core.names import CLUSTER_TAG
 from eks_gpu.live.doctor.balancer_leftovers import left_by_the_controller
 from eks_gpu.live.doctor.deployed import describe_cluster
 from eks_gpu.live.doctor.file_systems import file_systems
+from eks_gpu.live.doctor.karpenter_instances import left_by_karpenter
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Answer, Aws, tags_of
 
@@ -27,7 +28,8 @@ def check_leftovers(aws: Aws, cluster: str) -> Iterator[Result]:
     if live and tags_of(live).get(CLUSTER_TAG) != cluster:
         yield Check(_CHECK, cluster).skipped("The cluster of this name is not this stack's.")
         return
-    searches = {"network interfaces": _interfaces(aws, cluster), "volumes": _volumes(aws, cluster, live)}
+    searches = {"Karpenter's instances": left_by_karpenter(aws, cluster, cluster)}
+    searches |= {"network interfaces": _interfaces(aws, cluster), "volumes": _volumes(aws, cluster, live)}
     if live is None:
         searches |= {"file systems": _file_systems(aws, cluster)}
         searches |= {"security groups": _security_groups(aws, cluster), "log group": _log_group(aws, cluster)}

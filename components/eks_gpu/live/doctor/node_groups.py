@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from eks_gpu.live.doctor.deployed import Deployed
+from eks_gpu.live.doctor.groups import managed
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Answer, Aws
 from eks_gpu.plan.node_groups import NodeGroupPlan
@@ -16,7 +17,7 @@ def check_node_groups(
     aws: Aws, plan: PlatformPlan, groups: Sequence[NodeGroupPlan], live: Deployed | None
 ) -> Iterator[Result]:
     running = live.groups if live else {}
-    if not running:
+    if not running and managed(groups):
         check = Check("service-role", _SERVICE_ROLE)
         yield from check.attempt(_service_role(aws, check))
     vpc = plan.spec.network.vpc_id or (live.cluster["resourcesVpcConfig"].get("vpcId") if live else None)
@@ -24,6 +25,7 @@ def check_node_groups(
         if ids := sorted(group.template.security_group_ids):
             check = Check("security-groups", group.title)
             yield from check.attempt(_security_groups(aws, check, ids, vpc))
+    for group in managed(groups):
         # System nodes and CPU pools of one size do need evening out: each volume can attach in one zone only.
         if group.pool and group.max_nodes > 1 and (group.has_gpus or group.is_autoscaled):
             check = Check("rebalancing", group.title)

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from eks_gpu.core.names import CLUSTER_TAG
 from eks_gpu.live.results import Check, Result, UnansweredError
@@ -37,9 +37,17 @@ def vcpu_quota(instance_type: str, *, spot: bool) -> Quota | None:
     return None
 
 
-def check_vcpu_quotas(aws: Aws, groups: Sequence[NodeGroupPlan], *, cluster: str) -> Iterator[Result]:
+def check_vcpu_quotas(
+    aws: Aws, groups: Sequence[NodeGroupPlan], *, cluster: str, falling_back: Collection[str] = ()
+) -> Iterator[Result]:
+    """The pools in `falling_back` buy on demand when they get no spot, so either quota may have to hold them."""
     users: dict[Quota, list[NodeGroupPlan]] = {}
-    for group in groups:
+    again = [
+        replace(group, identity=replace(group.identity, capacity_type="ON_DEMAND"))
+        for group in groups
+        if group.pool in falling_back
+    ]
+    for group in (*groups, *again):
         if group.is_capacity_block:  # outside these quotas
             continue
         for quota in dict.fromkeys(_quota_of(group, type_) for type_ in group.identity.instance_types):
@@ -54,7 +62,7 @@ def check_vcpu_quotas(aws: Aws, groups: Sequence[NodeGroupPlan], *, cluster: str
         others = error
     for quota, sharing in users.items():
         used = others[quota] if isinstance(others, Counter) else others
-        yield from Check("quota", quota.title).attempt(_vcpus(aws, quota, sharing, used))
+        yield from Check("quota", quota.title).attempt(_vcpus(aws, quota, sharing, used, falling_back))
 
 
 def check_network_quotas(aws: Aws, plan: PlatformPlan, *, cluster: str) -> Iterator[Result]:
@@ -82,7 +90,13 @@ def _quota_of(group: NodeGroupPlan, instance_type: str) -> Quota | None:
     return vcpu_quota(instance_type, spot=group.identity.capacity_type == "SPOT")
 
 
-def _vcpus(aws: Aws, quota: Quota, groups: Sequence[NodeGroupPlan], others: int | UnansweredError) -> Iterator[Result]:
+def _vcpus(
+    aws: Aws,
+    quota: Quota,
+    groups: Sequence[NodeGroupPlan],
+    others: int | UnansweredError,
+    falling_back: Collection[str],
+) -> Iterator[Result]:
     check, limit = Check("quota", quota.title), _limit(aws, quota)
     sizes = [(group, _largest(aws, group, quota)) for group in groups]
     own = sum(group.max_nodes * vcpus for group, vcpus in sizes)
@@ -93,8 +107,15 @@ def _vcpus(aws: Aws, quota: Quota, groups: Sequence[NodeGroupPlan], others: int 
     facts += f", and {update} more while nodes are updated." if update else "."
     facts += f" Other instances use {used}." if used else ""
     request = _request(aws, quota, own + update + used)
-    if limit < own + used:
+    optional = sum(
+        group.max_nodes * vcpus
+        for group, vcpus in sizes
+        if group.pool in falling_back and group.identity.capacity_type == "SPOT"
+    )
+    if own > optional and limit < own - optional + used:
         yield check.failed(f"{facts} Lower `nodes.max`, or request more:", request)
+    elif limit < own + used:
+        yield check.warning(f"{facts} Karpenter would buy the rest on demand, which costs more. Request more:", request)
     elif limit < own + update + used:
         yield check.warning(f"{facts} An update at full size would fail. Request more:", request)
     elif isinstance(others, UnansweredError):

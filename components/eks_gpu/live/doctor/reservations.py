@@ -31,30 +31,38 @@ def check_reservations(aws: Aws, plan: PlatformPlan, live: Deployed | None) -> I
                 continue
             found = []
         if found:
-            yield from _compare(check, found[0], pools, own=sum(live.size(pool.name) for pool in pools) if live else 0)
+            yield from _compare(check, found[0], pools, own=_held(live, id_, pools) if live else 0)
         else:
             yield check.failed(
                 f"This account has no such reservation in {aws.region}. Correct the ID, or have it shared."
             )
 
 
+def _held(live: Deployed, id_: str, pools: Sequence[BasePoolPlan]) -> int:
+    by_karpenter = sum(one.get("CapacityReservationId") == id_ for one in live.instances)
+    return by_karpenter + sum(live.group_size(pool.name) for pool in pools)
+
+
 def _compare(check: Check, reservation: Answer, pools: Sequence[BasePoolPlan], *, own: int) -> Iterator[Result]:
+    bound = [pool for pool in pools if not pool.spec.markets]  # the others buy what it cannot hold
     results = [
         *(check.failed(f"Pool {pool.name}: {problem}") for pool in pools for problem in _mismatches(reservation, pool)),
-        *_size(check, reservation, sum(pool.max_nodes for pool in pools), own),
-        *_life(check, reservation, pools[0]),
+        *(_size(check, reservation, sum(pool.max_nodes for pool in bound), own) if bound else ()),
+        *_life(check, reservation, (bound or pools)[0]),
     ]
+    amount = "enough" if bound else reservation["TotalInstanceCount"]
     about = f"{reservation['InstanceType']} in {reservation['AvailabilityZone']}"
-    yield from results or [check.ok(f"It holds enough {about}, and is {reservation['State']}.")]
+    yield from results or [check.ok(f"It holds {amount} {about}, and is {reservation['State']}.")]
 
 
 def _mismatches(reservation: Answer, pool: BasePoolPlan) -> Iterator[str]:
     spec, capacity = pool.spec, pool.spec.capacity
-    if (type_ := reservation["InstanceType"]) != spec.instance_type:
+    if (type_ := reservation["InstanceType"]) not in (spec.instance_type, *spec.fallback_types):
         yield f"it holds {type_}, not {spec.instance_type}. Set `instanceType: {type_}`."
     zone = reservation["AvailabilityZone"]
-    if spec.zones[0] not in (zone, reservation.get("AvailabilityZoneId")):
-        yield f"it is in {zone}, not {spec.zones[0]}. Set `zones: [{zone}]`."
+    if not {zone, reservation.get("AvailabilityZoneId")} & set(spec.zones):
+        fix = "Add that to `zones`." if spec.markets else f"Set `zones: [{zone}]`."
+        yield f"it is in {zone}, not {' or '.join(spec.zones)}. {fix}"
     if (platform := reservation.get("InstancePlatform", "Linux/UNIX")) != "Linux/UNIX":
         yield f"it is for {platform}, which EKS's images cannot use. Reserve Linux/UNIX."
     is_block = reservation.get("ReservationType") == "capacity-block"
@@ -84,7 +92,9 @@ def _size(check: Check, reservation: Answer, needed: int, own: int) -> Iterator[
 
 def _life(check: Check, reservation: Answer, pool: BasePoolPlan) -> Iterator[Result]:
     state, end = reservation["State"], reservation.get("EndDate")
-    if state != "active" and not (state == "scheduled" and pool.block_phase == "before"):
+    if state != "active" and pool.spec.markets:
+        yield check.warning(f"It is {state}, so Karpenter buys every node {pool.spec.markets[0].value} instead.")
+    elif state != "active" and not (state == "scheduled" and pool.block_phase == "before"):
         yield check.failed(f"It is {state}, so no node can start in it. Wait until it is active, or name another.")
     elif pool.block_phase is None and end and end < datetime.now(UTC) + _NOTICE:
-        yield check.warning(f"It ends on {end:%Y-%m-%d}, and no node can start after that. Extend it.")
+        yield check.warning(f"It ends on {end:%Y-%m-%d}, and no node can start in it after that. Extend it.")

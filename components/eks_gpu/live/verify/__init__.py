@@ -7,6 +7,7 @@ from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.access import check_access
 from eks_gpu.live.verify.api import Kubernetes, Object, labels_of, name_of
 from eks_gpu.live.verify.https import check_https
+from eks_gpu.live.verify.karpenter import check_karpenter
 from eks_gpu.live.verify.monitoring_links import check_monitoring_links
 from eks_gpu.live.verify.nodes import check_nodes
 from eks_gpu.live.verify.operators import check_cluster_policy, check_operators
@@ -23,11 +24,12 @@ def compare(
 ) -> Iterator[Result]:
     if plan.spec.cluster.existing:
         nodes = [node for node in nodes if POOL_LABEL in labels_of(node)]
-    cordoned = [node for node in nodes if node["spec"].get("unschedulable")]
+    cordoned = [node for node in nodes if _is_cordoned(node)]
     for node in cordoned:
         yield Check("nodes", name_of(node)).warning("It is cordoned, as before its removal, so it was not checked.")
     nodes = [node for node in nodes if node not in cordoned]
     yield from check_nodes(plan, nodes)
+    yield from Check("karpenter", "pools").attempt(check_karpenter(api, plan))
     yield from Check("operators", "ClusterPolicy").attempt(check_cluster_policy(api, plan))
     yield from Check("operators", "pods").attempt(check_operators(api, plan, nodes))
     yield from Check("registry", "pods").attempt(check_images(api, plan))
@@ -41,3 +43,9 @@ def compare(
         yield from Check("teams", name).attempt(check_team(api, team, plan.all_pools))
     yield from Check("prometheus", "targets").attempt(check_prometheus(api, plan, nodes, url=prometheus_url))
     yield from check_monitoring_links(api, plan.spec.monitoring, url=prometheus_url)
+
+
+def _is_cordoned(node: Object) -> bool:
+    """Karpenter uses a taint of its own for this."""
+    taints = {taint["key"] for taint in node["spec"].get("taints", ())}
+    return bool(node["spec"].get("unschedulable")) or "karpenter.sh/disrupted" in taints

@@ -56,6 +56,8 @@ def _count(check: Check, nodes: Sequence[Object], minimum: int) -> Iterator[Resu
 
 def _cpu_node_fault(pool: CpuPoolPlan, node: Object) -> Result | None:
     check, type_ = Check("nodes", name_of(node)), labels_of(node).get("node.kubernetes.io/instance-type")
+    if type_ not in pool.identity.types and pool.spec.uses_karpenter:
+        return check.warning(f"It is a {type_}, which the pool no longer lists. Karpenter keeps it while it is busy.")
     if type_ not in pool.identity.types:
         return check.failed(f"It is a {type_}, and the plan is {pool.spec.instance_type}. Run `pulumi up`.")
     present = {(taint["key"], taint.get("value"), taint["effect"]) for taint in node["spec"].get("taints", [])}

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 
 from eks_gpu.core.names import GPU_RESOURCE, POOL_LABEL
-from eks_gpu.core.versions import AUTOSCALER, EFA_PLUGIN, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    EFA_PLUGIN,
+    GPU_OPERATOR,
+    KARPENTER,
+    KEDA,
+    LOAD_BALANCER_CONTROLLER,
+    PROMETHEUS_STACK,
+)
+from eks_gpu.live.doctor.existing.karpenter import karpenter_clashes
 from eks_gpu.live.doctor.existing.workloads import Inhabitants
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.api import labels_of, name_of
@@ -26,6 +35,8 @@ def check_clashes(there: Inhabitants, plan: PlatformPlan) -> Iterator[Result]:
     results += _storage_drivers(there, plan)
     if PROMETHEUS_STACK.name in plan.addons:
         results += _monitoring_crds(there)
+    if KARPENTER.name in plan.addons:
+        results += karpenter_clashes(there)
     if GPU_OPERATOR.name in plan.addons:
         results += [*_operators_crds(there, plan), *_other_gpu_nodes(there)]
     yield from results or [Check("clash", plan.cluster.name).ok("It has nothing that the stack would bring again.")]

@@ -10,6 +10,7 @@ from eks_gpu.core.names import CLUSTER_TAG, POOL_LABEL
 from eks_gpu.core.versions import LOAD_BALANCER_CONTROLLER
 from eks_gpu.live.doctor.deployed import describe_cluster, describe_groups
 from eks_gpu.live.doctor.found import Found
+from eks_gpu.live.doctor.karpenter_instances import has_karpenter_pools
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Answer, Aws, tags_of
 from eks_gpu.plan.account import Account, FoundCluster, Subnet, Zone, oidc_provider_arn
@@ -59,10 +60,11 @@ def plan_on_found(
     return placed
 
 
-def has_begun(aws: Aws, owner: str) -> bool:
-    """Whether an `up` of this stack has made anything. Launch templates are among the first."""
+def has_begun(aws: Aws, cluster: str, owner: str) -> bool:
+    """Whether an `up` of this stack has made anything. Its pools' templates or access entries are among the first."""
     ours = [{"Name": f"tag:{CLUSTER_TAG}", "Values": [owner]}]
-    return bool(aws.items("ec2", "describe_launch_templates", "LaunchTemplates", Filters=ours))
+    templates = aws.items("ec2", "describe_launch_templates", "LaunchTemplates", Filters=ours)
+    return bool(templates) or has_karpenter_pools(aws, cluster, owner)
 
 
 def attachments(aws: Aws, cluster: str, owner: str) -> Iterator[Found]:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import yaml
 
 from eks_gpu.core.names import STACK_TAG, user_tags
-from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KARPENTER, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
 from eks_gpu.live.doctor.existing.clashes import CONTROLLERS, DEVICE_PLUGIN
+from eks_gpu.live.doctor.existing.karpenter import check_owners_karpenter
 from eks_gpu.live.doctor.existing.prometheus import check_own_prometheus
 from eks_gpu.live.doctor.existing.workloads import Inhabitants, Workload
 from eks_gpu.live.results import Check, Result
@@ -57,6 +58,8 @@ def check_gaps(
             yield from _balancer_controller(running, plan)
     if AUTOSCALER.name in theirs:
         yield from _autoscaler(there, plan, [group for group in groups if group.is_autoscaled], owner)
+    if KARPENTER.name in theirs:
+        yield from check_owners_karpenter(there, plan)
     if GPU_OPERATOR.name in theirs:
         for pool in plan.pools.values():
             yield from _slots(there, pool)

@@ -34,7 +34,7 @@ def check_inside(
     yield check.ok(f"You are an admin of {name}.")
 
     def results() -> Iterator[Result]:
-        there = Inhabitants(api, has_begun=has_begun(aws, owner))
+        there = Inhabitants(api, has_begun=has_begun(aws, name, owner))
         yield from check_clashes(there, plan)
         yield from check_gaps(there, plan, groups, owner=owner)
 

@@ -4,17 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 
+from eks_gpu.core.karpenter_labels import PROGRESS_LABELS
 from eks_gpu.core.names import MIG_STATE_LABEL, POOL_LABEL, SHARING_KEY
-from eks_gpu.core.versions import GPU_OPERATOR
+from eks_gpu.core.versions import GPU_OPERATOR, KARPENTER
 from eks_gpu.live.doctor.existing.workloads import Inhabitants, selects
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.api import Object, labels_of, name_of
 from eks_gpu.plan.install import RULES_NAMESPACE
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.spec.prometheus_url import service_behind
-
-_READ_LABELS = {"nodes": (POOL_LABEL, SHARING_KEY, MIG_STATE_LABEL), "deployments": ("app.kubernetes.io/name",)}
-ALLOWLIST = ",".join(f"{kind}=[{','.join(labels)}]" for kind, labels in _READ_LABELS.items())
 
 
 def check_own_prometheus(there: Inhabitants, plan: PlatformPlan) -> Iterator[Result]:
@@ -30,7 +28,7 @@ def check_own_prometheus(there: Inhabitants, plan: PlatformPlan) -> Iterator[Res
             " that host is outside the cluster, no service would scale. Correct the address."
         )
     yield _selection(there, plan, address.namespace if address else None)
-    yield _state_metrics(there)
+    yield _state_metrics(there, has_karpenter=bool(plan.needs.karpenter_pools))
 
 
 def _selection(there: Inhabitants, plan: PlatformPlan, home: str | None) -> Result:
@@ -54,7 +52,7 @@ def _faults(there: Inhabitants, plan: PlatformPlan, server: Object) -> Iterator[
     homes = {
         "rule": {RULES_NAMESPACE},
         "serviceMonitor": scraped | ({GPU_OPERATOR.namespace} if GPU_OPERATOR.name in plan.addons else set()),
-        "podMonitor": {RULES_NAMESPACE} if has_exporters else set(),
+        "podMonitor": {RULES_NAMESPACE} if has_exporters or KARPENTER.name in plan.addons else set(),
     }
     needed = [spec.get(f"{kind}Selector") or {} for kind in homes if homes[kind]]
     labels = {**monitoring.labels, **{key: value for one in needed for key, value in _labels_for(one).items()}}
@@ -83,20 +81,23 @@ def _namespace_labels(there: Inhabitants, name: str) -> dict[str, str]:
     return labels_of(there.namespaces[name]) if name in there.namespaces else {"kubernetes.io/metadata.name": name}
 
 
-def _state_metrics(there: Inhabitants) -> Result:
+def _state_metrics(there: Inhabitants, *, has_karpenter: bool) -> Result:
+    of_nodes = (POOL_LABEL, SHARING_KEY, MIG_STATE_LABEL, *(PROGRESS_LABELS if has_karpenter else ()))
+    read = {"nodes": of_nodes, "deployments": ("app.kubernetes.io/name",)}
+    allowlist = ",".join(f"{kind}=[{','.join(labels)}]" for kind, labels in read.items())
     check = Check("prometheus", "kube-state-metrics")
     effect = "so the pools' dashboards would be empty and their alerts silent"
     exporters = there.others(there.deployments, "kube-state-metrics")
     if not exporters:
         return check.warning(
-            f"The cluster runs none, {effect}. Install it with `--metric-labels-allowlist={ALLOWLIST}`."
+            f"The cluster runs none, {effect}. Install it with `--metric-labels-allowlist={allowlist}`."
         )
     for exporter in exporters:
         lists = dict(re.findall(r"([\w*]+)=\[([^\]]*)\]", ",".join(exporter.flag("metric-labels-allowlist"))))
-        allowed = {kind: set(lists.get(kind, lists.get("*", "")).split(",")) for kind in _READ_LABELS}
-        if all("*" in allowed[kind] or allowed[kind].issuperset(labels) for kind, labels in _READ_LABELS.items()):
+        allowed = {kind: set(lists.get(kind, lists.get("*", "")).split(",")) for kind in read}
+        if all("*" in allowed[kind] or allowed[kind].issuperset(labels) for kind, labels in read.items()):
             return check.ok(f"{exporter} exports the labels that our rules read.")
     return check.warning(
-        f"{exporters[0]} does not export the labels that our rules read, {effect}. Have its owner add {ALLOWLIST} to"
+        f"{exporters[0]} does not export the labels that our rules read, {effect}. Have its owner add {allowlist} to"
         " `--metric-labels-allowlist`, which is `metricLabelsAllowlist` in its chart."
     )

@@ -116,7 +116,11 @@ class Inhabitants:
     def others(self, workloads: Iterable[Workload], program: str, chart: Chart | None = None) -> list[Workload]:
         """Those that run this program, and did not come from our release of that chart."""
         running = [one for one in workloads if program in one.programs]
-        if chart is None or not any(one.namespace == chart.namespace for one in running) or not self._installed(chart):
+        if (
+            chart is None
+            or not any(one.namespace == chart.namespace for one in running)
+            or not self.has_installed(chart)
+        ):
             return running
 
         def is_ours(one: Workload) -> bool:
@@ -126,7 +130,7 @@ class Inhabitants:
 
         return [one for one in running if not is_ours(one)]
 
-    def _installed(self, chart: Chart) -> bool:
+    def has_installed(self, chart: Chart) -> bool:
         """People give their releases the names that we do. Only ours hold a digest of their values."""
         from eks_gpu.resources.addons.helm_release import DIGEST_KEY  # slow to import, and seldom needed
 
