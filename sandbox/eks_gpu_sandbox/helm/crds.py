@@ -23,6 +23,12 @@ _KINDS_BY_CHART = {
     ),
     "gpu-operator": ("nvidia.com/v1/ClusterPolicy",),
     "keda": ("keda.sh/v1alpha1/ScaledObject",),
+    "karpenter-crd": (
+        "karpenter.sh/v1/NodePool",
+        "karpenter.sh/v1/NodeClaim",
+        "karpenter.sh/v1alpha1/NodeOverlay",
+        "karpenter.k8s.aws/v1/EC2NodeClass",
+    ),
 }
 
 
@@ -67,12 +73,12 @@ def install_without_chart(sandbox: Sandbox, api: Api, chart: str) -> None:
 
 
 def permissive(group: str, version: str, kind: str) -> Object:
-    plural = re.sub("ys$", "ies", f"{kind.lower()}s")
+    plural = re.sub("(?<![aeiou])ys$", "ies", re.sub("ss$", "ses", f"{kind.lower()}s"))
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     return reference("apiextensions.k8s.io/v1", KIND, f"{plural}.{group}") | {
         "spec": {
             "group": group,
-            "scope": "Cluster" if kind.startswith("Cluster") else "Namespaced",
+            "scope": "Cluster" if kind.startswith("Cluster") or group.startswith("karpenter.") else "Namespaced",
             "names": {"kind": kind, "plural": plural},
             "versions": [
                 {"name": version, "served": True, "storage": True, "subresources": {"status": {}}, "schema": schema}

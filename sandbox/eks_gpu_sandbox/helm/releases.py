@@ -13,6 +13,7 @@ from eks_gpu_sandbox.state import Sandbox
 
 RECORD_LABEL = "sandbox.eks-gpu/release"
 GPU_OPERATOR = "gpu-operator"
+_TEMPLATED_CRDS = {"keda": ("keda.sh",), "karpenter-crd": ("karpenter.sh", "karpenter.k8s.aws")}
 _PARTS = (
     *(
         "daemonsets",
@@ -63,13 +64,13 @@ def accept(api: Api, policy: Object) -> None:
 
 
 def uninstall(api: Api, release: Object) -> None:
-    """The namespace stays. So do CRDs, but for KEDA's, which are templates, and those that a hook is told to delete."""
+    """The namespace stays. So do CRDs, but for those that are templates, and those that a hook is told to delete."""
     record = recorded(api, release)
     for item in [*dig(record, "kept", []), _record_of(release)]:
         api.delete(item)
     groups = ("nvidia.com", "nfd.k8s-sigs.io") if dig(record, "values.operator.cleanupCRD") else ()
     for definition in api.find("apiextensions.k8s.io/v1", crds.KIND):
-        if definition["spec"]["group"].endswith(("keda.sh",) if charts.name_of(release) == "keda" else groups):
+        if definition["spec"]["group"].endswith(_TEMPLATED_CRDS.get(charts.name_of(release), groups)):
             api.delete(definition)
 
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from eks_gpu_sandbox.kube.api import Api, ApiError, Object, dig, reference
 from eks_gpu_sandbox.nodes.device_plugins import EFA, DevicePlugins, Gpus
-from eks_gpu_sandbox.nodes.node_groups import NodeGroup
+from eks_gpu_sandbox.nodes.node_groups import GROUP_LABEL, NodeGroup
+from eks_gpu_sandbox.nodes.node_pools import INSTANCE_TYPE_LABEL, STAND_IN_LABEL
 
-GROUP_LABEL = "eks.amazonaws.com/nodegroup"
-INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 SAMPLE_ANNOTATION = "sandbox.eks-gpu/sample"  # on the node that an empty group shows
 PROBLEM_ANNOTATION = "sandbox.eks-gpu/problem"  # why the node offers fewer slots than it might
 
@@ -28,9 +27,9 @@ class SimulatedNode:
         return str(self.manifest["metadata"]["name"])
 
 
-def simulate(group: NodeGroup, index: int, plugins: DevicePlugins) -> SimulatedNode:
-    node: Object = reference("v1", "Node", group.node_name(index)) | {"spec": {"taints": group.taints}}
-    node["metadata"]["labels"] = group.labels | _kubelet_labels(group, index)
+def simulate(group: NodeGroup, index: int, plugins: DevicePlugins, *, name: str = "") -> SimulatedNode:
+    node: Object = reference("v1", "Node", name or group.node_name(index)) | {"spec": {"taints": group.taints}}
+    node["metadata"]["labels"] = _kubelet_labels(group, index) | group.labels
     if instance := group.numbered_instances[index]:
         node["spec"]["providerID"] = f"aws:///{node['metadata']['labels']['topology.kubernetes.io/zone']}/{instance}"
     gpus = plugins.gpus(node, group.machine)
@@ -61,8 +60,7 @@ def _kubelet_labels(group: NodeGroup, index: int) -> dict[str, str]:
         INSTANCE_TYPE_LABEL: group.machine["InstanceType"],
         "topology.kubernetes.io/zone": zone,
         "topology.kubernetes.io/region": zone[:-1],
-        GROUP_LABEL: group.name,
-        "eks.amazonaws.com/capacityType": dig(group.described, "capacityType", "ON_DEMAND"),
+        **group.provisioner_labels,
     } | ({"nvidia.com/gpu.present": "true"} if "GpuInfo" in group.machine else {})
 
 
@@ -92,7 +90,8 @@ class Fleet:
         self.draining_since: dict[str, float] = {}
 
     def reconcile(self, wanted: list[SimulatedNode], pods: list[Object]) -> None:
-        live = {node["metadata"]["name"]: node for node in self._api.find("v1", "Node", labels=GROUP_LABEL)}
+        found = [node for label in (GROUP_LABEL, STAND_IN_LABEL) for node in self._api.find("v1", "Node", labels=label)]
+        live = {node["metadata"]["name"]: node for node in found}
         for node in wanted:
             if node.name not in live or self._written.get(node.name) != node.manifest:
                 self._write(node, is_new=node.name not in live)

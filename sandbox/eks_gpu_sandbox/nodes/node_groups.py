@@ -11,6 +11,8 @@ from eks_gpu.core.names import POOL_LABEL, ROLE_LABEL, digest
 from eks_gpu_sandbox.kube.api import Object, dig
 from eks_gpu_sandbox.state import Sandbox
 
+GROUP_LABEL = "eks.amazonaws.com/nodegroup"
+
 _EFFECTS = {"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute", "PREFER_NO_SCHEDULE": "PreferNoSchedule"}
 
 
@@ -33,6 +35,11 @@ class NodeGroup:
     @property
     def taints(self) -> list[Object]:
         return [taint | {"effect": _EFFECTS[taint["effect"]]} for taint in dig(self.described, "taints", [])]
+
+    @property
+    def provisioner_labels(self) -> dict[str, str]:
+        capacity = dig(self.described, "capacityType", "ON_DEMAND")
+        return {GROUP_LABEL: self.name, "eks.amazonaws.com/capacityType": capacity}
 
     @property
     def maximum(self) -> int:
@@ -113,11 +120,11 @@ class NodeGroups:
         group, template = answer["nodegroup"], {}
         if named := group.get("launchTemplate"):
             key = {"LaunchTemplateId": named["id"]} if named.get("id") else {"LaunchTemplateName": named["name"]}
-            versions = self._describe("launch_template_versions", **key, Versions=[named.get("version", "$Default")])
+            versions = self.describe("launch_template_versions", **key, Versions=[named.get("version", "$Default")])
             template = versions["LaunchTemplateVersions"][0]["LaunchTemplateData"]
         instance_type = template.get("InstanceType") or (group.get("instanceTypes") or ["t3.medium"])[0]
-        machine = self._describe("instance_types", InstanceTypes=[instance_type])["InstanceTypes"][0]
-        subnets = self._describe("subnets", SubnetIds=group["subnets"])["Subnets"]
+        machine = self.describe("instance_types", InstanceTypes=[instance_type])["InstanceTypes"][0]
+        subnets = self.describe("subnets", SubnetIds=group["subnets"])["Subnets"]
         zones = tuple(sorted({subnet["AvailabilityZone"] for subnet in subnets}))
         return NodeGroup(group, template, machine, zones, self._instances(group) if self._with_instances else None)
 
@@ -126,7 +133,7 @@ class NodeGroups:
         found = self._client("autoscaling").describe_auto_scaling_groups(AutoScalingGroupNames=names)
         return tuple(instance["InstanceId"] for one in found["AutoScalingGroups"] for instance in one["Instances"])
 
-    def _describe(self, what: str, **arguments: object) -> Object:
+    def describe(self, what: str, **arguments: object) -> Object:
         key = repr((self._sandbox.region, what, arguments))
         if key not in self._unchanging or "'$" in key:  # $Latest and $Default move
             self._unchanging[key] = getattr(self._client("ec2"), f"describe_{what}")(**arguments)

@@ -17,6 +17,7 @@ KEDA, AUTOSCALER = "KEDA", "cluster-autoscaler"
 LOAD_BALANCER = "AWS Load Balancer Controller"
 KUEUE, TRAINER, LEADER_WORKER_SET = "Kueue", "Kubeflow Trainer", "LeaderWorkerSet"
 KSERVE, CERT_MANAGER = "KServe", "cert-manager"
+KARPENTER, KARPENTER_AWS = "Karpenter", "Karpenter's AWS provider"
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def _device_plugin(version: str, *programs: str) -> Image:
     return Image(DEVICE_PLUGIN, tuple(f"k8s-device-plugin-{version}/{program}" for program in programs))
 
 
-# By the last part of the image's name, with its tag where a stack runs two versions.
+# By the last part of the image's name, with its tag where a stack runs two versions, or by its last two parts.
 IMAGES = {
     "gpu-operator": Image(
         GPU_OPERATOR,
@@ -58,6 +59,8 @@ IMAGES = {
     "keda-metrics-apiserver": Image(KEDA, ("keda-adapter",)),
     "keda-admission-webhooks": Image(KEDA, ("keda-admission-webhooks",)),
     "cluster-autoscaler": Image(AUTOSCALER, ("cluster-autoscaler",)),
+    "karpenter/controller": Image(KARPENTER, ("karpenter-kwok",)),
+    "karpenter-aws": Image(KARPENTER_AWS, ("karpenter-aws",)),  # no chart names it: moto's instances become no nodes
     "aws-load-balancer-controller": Image(LOAD_BALANCER, ("aws-load-balancer-controller",)),
     "kueue": Image(KUEUE, ("kueue/manager",)),
     "trainer-controller-manager": Image(TRAINER, ("trainer/manager",)),
@@ -111,6 +114,7 @@ def _obstacle(part: str, earlier: Mapping[str, str | None]) -> str | None:
 def summary_of(part: str) -> str:
     text = "run from each pod's own command, with its service account, on a loopback of its own"
     extras = {DEVICE_PLUGIN: "with config-manager, feature discovery and the MPS daemon, on a stub NVML"}
+    extras[KARPENTER] = "its scheduler, limits, overlays and disruption, with its kwok provider in place of EC2"
     return {**extras, PROMETHEUS_OPERATOR: "with its webhook, and the Prometheus that it configures"}.get(part, text)
 
 
@@ -125,8 +129,9 @@ def is_real(sandbox: Sandbox, part: str) -> bool:
 
 def image_for(sandbox: Sandbox, container: Mapping[str, object]) -> Image | None:
     """None if the container's program is not at hand."""
-    tagged = str(container["image"]).partition("@")[0].rpartition("/")[2]
-    image = IMAGES.get(tagged) or IMAGES.get(tagged.partition(":")[0])
+    folder, _, tagged = str(container["image"]).partition("@")[0].rpartition("/")
+    name = tagged.partition(":")[0]
+    image = IMAGES.get(tagged) or IMAGES.get(name) or IMAGES.get(f"{folder.rpartition('/')[2]}/{name}")
     if image is None or not is_real(sandbox, image.part):
         return None
     command = container.get("command")

@@ -14,7 +14,7 @@ from eks_gpu_sandbox.kube.api import Api, Object, dig, now, reference
 from eks_gpu_sandbox.kube.container_spec import arguments_of, port_number, variables_of
 from eks_gpu_sandbox.kube.control_plane import certificate
 from eks_gpu_sandbox.programs import own_programs
-from eks_gpu_sandbox.real import catalog
+from eks_gpu_sandbox.real import catalog, kwok
 from eks_gpu_sandbox.real.volumes import Lookup, Volumes
 from eks_gpu_sandbox.state import HOST, Sandbox
 
@@ -142,6 +142,9 @@ class RealPod:
         if image.part == catalog.AUTOSCALER:
             read_only["/aws.conf"] = self._aws_endpoints()
             words.append("--cloud-config=/aws.conf")
+        if image.part == catalog.KARPENTER:
+            read_only["/instance-types.json"] = kwok.types_file(self._sandbox)
+            words.append("--instance-types-file-path=/instance-types.json")
         mounts = [word for path, source in read_only.items() for word in ("--ro-bind", str(source), path)]
         for mount in sorted(container.get("volumeMounts", []), key=lambda mount: mount["mountPath"]):
             is_account = mount["mountPath"] == _SERVICE_ACCOUNT

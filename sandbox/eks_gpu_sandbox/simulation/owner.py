@@ -175,10 +175,7 @@ def _without_helm(api: Api, spec: PlatformSpec, addon: AddonPlan, release: Objec
             reference("v1", "Service", _OPERATED.name, namespace) | {"spec": {"ports": [{"port": _OPERATED.port}]}}
         )
         if not api.get("apiextensions.k8s.io/v1", crds.KIND, "prometheuses.monitoring.coreos.com"):
-            definition = crds.permissive("monitoring.coreos.com", "v1", "Prometheus")
-            definition["metadata"]["name"] = "prometheuses.monitoring.coreos.com"
-            definition["spec"]["names"]["plural"] = "prometheuses"
-            crds.install(api, [definition])
+            crds.install(api, [crds.permissive("monitoring.coreos.com", "v1", "Prometheus")])
         selectors: Object = {f"{kind}Selector": {"matchLabels": dict(spec.monitoring.labels)} for kind in _SELECTED}
         selectors |= {f"{kind}NamespaceSelector": {} for kind in _SELECTED}
         api.apply(reference("monitoring.coreos.com/v1", "Prometheus", "owner", namespace) | {"spec": selectors})

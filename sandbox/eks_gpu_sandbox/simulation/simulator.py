@@ -16,12 +16,14 @@ from eks_gpu_sandbox.kube.watching import Watched
 from eks_gpu_sandbox.monitoring import prometheus
 from eks_gpu_sandbox.monitoring.dcgm_series import DcgmExporter
 from eks_gpu_sandbox.monitoring.state_series import kube_state_metrics
+from eks_gpu_sandbox.nodes import node_pools
 from eks_gpu_sandbox.nodes.device_plugins import DevicePlugins
 from eks_gpu_sandbox.nodes.fleet import Fleet, SimulatedNode, simulate
-from eks_gpu_sandbox.nodes.node_groups import NodeGroups
+from eks_gpu_sandbox.nodes.node_groups import NodeGroup, NodeGroups
 from eks_gpu_sandbox.nodes.operators import Operators
 from eks_gpu_sandbox.real import catalog
 from eks_gpu_sandbox.real.gpu_nodes import GpuNodes
+from eks_gpu_sandbox.real.kwok import Kwok
 from eks_gpu_sandbox.real.network import Network
 from eks_gpu_sandbox.real.pod import RealPod
 from eks_gpu_sandbox.serving import triton
@@ -82,6 +84,8 @@ class Simulator:
         self._watched = {kind: Watched(self._api, kind) for kind in _WATCHED}
         self._groups = NodeGroups(sandbox, with_instances=catalog.AUTOSCALER in self._real)
         self._fleet, self._gpu_nodes = Fleet(self._api), GpuNodes(sandbox, self._changed.set)
+        self._kwok = Kwok(sandbox, self._api, self._changed.set)
+        self._node_pool_sizes: dict[str, int] = {}
         self._kubelet, self._dcgm = Kubelet(sandbox, self._api, self._real_pod), DcgmExporter()
         self._operators = Operators(self._api, charts_are_installed=catalog.KUBERNETES_PLUGIN in self._real)
         self._nodes: list[SimulatedNode] = []
@@ -136,14 +140,33 @@ class Simulator:
 
     def _update_nodes(self) -> None:
         plugins, groups = DevicePlugins.read(self._api, self._releases), self._groups.read()
+        version = next((group.described.get("version") for group in groups), None)
+        groups += self._node_pools(version)
         nodes = [simulate(group, index, plugins) for group in groups for index in group.numbered_instances]
-        self._nodes = self._gpu_nodes.observed(nodes, self._pods)
-        self._fleet.reconcile(self._nodes, self._pods)
+        launched = self._kwok.nodes(plugins, self._groups.describe, version) if self._kwok.is_prepared else []
+        self._nodes = self._gpu_nodes.observed([*nodes, *launched], self._pods)
+        self._fleet.reconcile(self._nodes[: len(nodes)], self._pods)
+        self._kwok.report(self._nodes[len(nodes) :])
         self._kubelet.start_held_back(self._pods)
-        if "cluster-autoscaler" in self._releases and catalog.AUTOSCALER not in self._real:
-            for name, size in autoscalers.needed_sizes(nodes, self._pods).items():
-                self._groups.resize(next(group for group in groups if group.name == name), size)
-                self._changed.set()
+        for name, size in autoscalers.needed_sizes([node for node in nodes if self._grows(node)], self._pods).items():
+            if isinstance(group := next(group for group in groups if group.name == name), node_pools.NodePool):
+                self._node_pool_sizes[name] = size
+            else:
+                self._groups.resize(group, size)
+            self._changed.set()
+
+    def _node_pools(self, version: str | None) -> list[NodeGroup]:
+        """Where Karpenter does not run, its pools are treated as managed groups that start empty."""
+        if "karpenter" not in self._releases or catalog.KARPENTER in self._real:
+            return []
+        text = "not run: each NodePool shows 1 node of its first type, and grows for Triton's pending pods"
+        self._sandbox.note("simulated", catalog.KARPENTER, text)
+        node_pools.accept(self._api, node_pools.NODE_CLASS, node_pools.NODE_OVERLAY, node_pools.NODE_POOL)
+        return [*node_pools.stood_in_for(self._api, self._groups.describe, self._node_pool_sizes, version)]
+
+    def _grows(self, node: SimulatedNode) -> bool:
+        has_stand_in = "cluster-autoscaler" in self._releases and catalog.AUTOSCALER not in self._real
+        return has_stand_in or isinstance(node.group, node_pools.NodePool)
 
     def _play_controllers(self) -> None:
         if catalog.GPU_OPERATOR not in self._real:
@@ -164,6 +187,8 @@ class Simulator:
         host = self._gpu_nodes.host(pod["spec"]["nodeName"]) if image.part == catalog.DEVICE_PLUGIN else None
         if image.part == catalog.DEVICE_PLUGIN and host is None:
             return None
+        if image.part == catalog.KARPENTER:
+            self._kwok.prepare(pod)
         self._sandbox.note("real", image.part, catalog.summary_of(image.part))
         namespace = pod["metadata"]["namespace"]
         return RealPod(self._sandbox, self._api, pod, lambda kind, name: self._watched[kind].get(namespace, name), host)

@@ -12,7 +12,8 @@ from eks_gpu_sandbox.kube.api import Api, Object, dig, has_condition, labels_of
 from eks_gpu_sandbox.kube.matching import thousandths
 from eks_gpu_sandbox.kube.rollout import is_stuck
 from eks_gpu_sandbox.monitoring import prometheus
-from eks_gpu_sandbox.nodes.fleet import INSTANCE_TYPE_LABEL, PROBLEM_ANNOTATION, SAMPLE_ANNOTATION
+from eks_gpu_sandbox.nodes.fleet import PROBLEM_ANNOTATION, SAMPLE_ANNOTATION
+from eks_gpu_sandbox.nodes.node_pools import INSTANCE_TYPE_LABEL
 from eks_gpu_sandbox.serving import triton
 from eks_gpu_sandbox.serving.inference import Inference, try_inference
 from eks_gpu_sandbox.simulation import simulator
