@@ -8,6 +8,7 @@ from eks_gpu_sandbox.state import Sandbox
 NOT_SIMULATED = "NotSimulatedBySandbox"  # the error code of a call that moto lacks
 STAND_IN_TAG = "sandbox-stand-in-for"  # a VPC, subnet or security group takes this tag's value as its id
 MOUNT_NAME_TAG = "sandbox-mount-name"  # a Lustre takes this tag's value as its mount name
+SOLD_OUT = "sold-out"  # the sandbox's fact that names a kind of capacity which no fleet gets
 
 
 def start(sandbox: Sandbox) -> None:

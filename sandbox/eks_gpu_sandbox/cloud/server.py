@@ -5,6 +5,7 @@ import importlib
 import json
 import logging
 import threading
+import time
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -20,8 +21,9 @@ from eks_gpu_sandbox.cloud import NOT_SIMULATED
 from eks_gpu_sandbox.cloud.calls import CallLog
 from eks_gpu_sandbox.state import HOST, Sandbox
 
-_CORRECTIONS = ("account", "chosen_ids", "eks", "eks_attachments", "file_systems", "https")
+_CORRECTIONS = ("account", "chosen_ids", "eks", "eks_attachments", "file_systems", "https", "launches")
 _CALLS_REMEMBERED = 500
+_LONG_POLL_SECONDS = 2
 
 
 class _Server(ThreadedWSGIServer):
@@ -38,6 +40,8 @@ class Application:
         self._answered: dict[str, Response] = {}
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        if environ.get("HTTP_X_AMZ_TARGET") == "AmazonSQS.ReceiveMessage":
+            time.sleep(_LONG_POLL_SECONDS)
         try:
             with self._one_at_a_time:
                 response = self._once(environ)
