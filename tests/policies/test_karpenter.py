@@ -63,6 +63,7 @@ SHARED, FOUR_WAYS = typed("g6.2xlarge", "g6.4xlarge", limits={GPU: "32"}), overl
         ([typed("p4d.24xlarge", limits={MIG: 112.0}), overlay({GPU: "0", MIG: "56"})], 16),
         ([typed("g6.xlarge", "g6.12xlarge", limits={"cpu": "1k"})], 250),  # a GPU for every 4 vCPUs
         ([typed("g6.12xlarge", replicas=3)], 12),
+        ([typed("g6.12xlarge", limits={"nodes": "2"}), overlay({"nodes": "1"})], 8),
         ([node_pool(require(f"{AWS}family", "p5"), limits={GPU: 24, "nodes": 1})], 24),
     ],
 )
