@@ -47,7 +47,8 @@ def _profiles(aws: Aws, owner: str) -> Iterator[Found]:
         name = profile["InstanceProfileName"]
         if ".karpenter" not in name:
             continue
-        if tags_of(aws.call("iam", "list_instance_profile_tags", InstanceProfileName=name)).get(CLUSTER_TAG) == owner:
+        described = aws.call("iam", "get_instance_profile", InstanceProfileName=name)  # the list leaves out tags
+        if tags_of(described["InstanceProfile"]).get(CLUSTER_TAG) == owner:
             which = ["--instance-profile-name", name]
             detach = [
                 ["iam", "remove-role-from-instance-profile", *which, "--role-name", role["RoleName"]]
