@@ -108,7 +108,7 @@ class NodePool(Nodes):
         spec, amounts = self.resource["spec"], {name: n for name in self.instance_types if (n := amount(name))}
         if not (amounts and spec["limits"].known and all(limit.known for _, limit in spec["limits"].entries())):
             return 0
-        limits = {key: n for key, limit in spec["limits"].entries() if (n := _quantity(limit)) is not None}
+        limits = {key: most for key, limit in spec["limits"].entries() if (most := _quantity(limit)) is not None}
         if spec["replicas"].given:  # a static pool, which pods do not grow
             return max(spec["replicas"].count, limits.get("nodes", 0)) * max(amounts.values())
         if limits.get("nodes") == 0:

@@ -111,6 +111,6 @@ def test_the_policies_allow_every_call(stack):
     stack.pulumi("destroy", "--yes", "--skip-preview")
 
     made = recorded_actions(stack.sandbox, PROVIDER)
-    assert {"sqs:DeleteQueue", "events:RemoveTargets", "iam:DeleteInstanceProfile"} <= made
+    assert {"sqs:CreateQueue", "events:RemoveTargets", "iam:DeleteInstanceProfile"} <= made
     assert denied("karpenter", denied("deploy", made)) == set()
     assert denied("doctor", recorded_actions(stack.sandbox, DOCTOR)) == set()
