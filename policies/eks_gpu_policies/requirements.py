@@ -36,7 +36,7 @@ def _holds(value: str | None, test: str, wanted: list[str]) -> bool:
 @cache
 def labels_of_type(name: str) -> Labels:
     family, _, size = name.partition(".")
-    facts: dict[str, object] = {"family": family, "size": size}
+    facts: dict[str, object] = {"family": family, "size": size, "category": None, "generation": None}
     labels: dict[str, str | None] = {INSTANCE_TYPE_LABEL: name}
     if parts := re.match(r"([a-z]+)(?:-\d+tb)?(\d+)", family):
         facts |= {"category": parts[1], "generation": parts[2]}
