@@ -134,7 +134,7 @@ def _key(violation: Violation) -> str:
         return "cluster.teams"
     if violation.rule == "api-endpoint-restricted":
         return "cluster.apiAccess"
-    if pool := resource["labels"][POOL_LABEL].text:
+    if pool := resource["labels"][POOL_LABEL].text or resource["metadata"]["labels"][POOL_LABEL].text:
         return f"cpuPools.{pool}" if resource.is_in("CpuNodePool") else f"gpuPools.{pool}"
     if resource.is_in("Triton") and resource["metadata"]["name"].text:
         return f"triton.{resource['metadata']['name'].text.partition('.')[0]}"

@@ -169,6 +169,7 @@ class GpuPlatform(Component):
                 pools=[*plan.pools.values()],
                 cpu_pools=plan.spec.cpu_pools,
                 exporter_image=plan.spec.registry.mirror.image(PYTHON_IMAGE),
+                scrapes_karpenter=KARPENTER.name in self._addons,
                 opts=opts,
             )
         self.teams = {}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from eks_gpu.core.karpenter_labels import PROGRESS_LABELS
 from eks_gpu.core.names import MIG_STATE_LABEL, POOL_LABEL, SHARING_KEY
 from eks_gpu.core.versions import BUSYBOX_TAG, PROMETHEUS_STACK
 from eks_gpu.plan.addons import grafana_sign_on, managed_prometheus, prometheus_images, prometheus_overrides
@@ -38,6 +39,7 @@ def _common_values(needs: Needs) -> Values:
     quiet = sorted(name for name, team in needs.teams.items() if Allowance.PAGING not in team.allow)
     # Teams' pods share the system nodes, and must be the ones that give way.
     priority = {"priorityClassName": "system-cluster-critical"} if needs.teams else {}
+    progress = "".join(f",{label}" for label in PROGRESS_LABELS) if needs.karpenter_pools else ""
     return {
         # Helm installs a chart's CRDs once and never upgrades them.
         "crds": {
@@ -91,7 +93,7 @@ def _common_values(needs: Needs) -> Values:
         "kube-state-metrics": {
             **priority,
             "metricLabelsAllowlist": [
-                f"nodes=[{POOL_LABEL},{SHARING_KEY},{MIG_STATE_LABEL},node.kubernetes.io/instance-type]",
+                f"nodes=[{POOL_LABEL},{SHARING_KEY},{MIG_STATE_LABEL},node.kubernetes.io/instance-type{progress}]",
                 "deployments=[app.kubernetes.io/name]",
             ],
             "resources": _resources(cpu_millis=20, memory_mib=128),

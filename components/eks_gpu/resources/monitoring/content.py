@@ -7,13 +7,14 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from eks_gpu.observability.dashboards import dashboards
-from eks_gpu.observability.rules import cpu_pool_groups, rule_groups
+from eks_gpu.observability.rules import cpu_pool_groups, karpenter_groups, rule_groups
 from eks_gpu.plan.addons.addon import daemon_tolerations
 from eks_gpu.plan.addons.prometheus_stack import FOLDER_ANNOTATION
 from eks_gpu.plan.install import RULES_NAMESPACE
 from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.resources.component import Component
 from eks_gpu.resources.monitoring.efa_exporter import EfaExporter
+from eks_gpu.resources.monitoring.karpenter_monitor import karpenter_monitor
 from eks_gpu.resources.monitoring.process_exporter import GpuProcessExporter
 from eks_gpu.spec.monitoring import MonitoringSpec
 from eks_gpu.spec.pool import CpuPoolSpec
@@ -30,6 +31,7 @@ class MonitoringContent(Component):
         pools: Sequence[PoolPlan],
         cpu_pools: Mapping[str, CpuPoolSpec],
         exporter_image: str,
+        scrapes_karpenter: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, opts)
@@ -49,6 +51,7 @@ class MonitoringContent(Component):
             spec={
                 "groups": rule_groups(pools, runbook_url=spec.alerts.runbook_url, beside_cpu_pools=bool(cpu_pools))
                 + cpu_pool_groups(cpu_pools, runbook_url=spec.alerts.runbook_url)
+                + karpenter_groups(pools, cpu_pools, runbook_url=spec.alerts.runbook_url)
             },
             opts=inside,
         )
@@ -78,4 +81,6 @@ class MonitoringContent(Component):
             EfaExporter(
                 f"{name}-efa", namespace=RULES_NAMESPACE, image=exporter_image, monitor_labels=spec.labels, opts=inside
             )
+        if scrapes_karpenter:
+            karpenter_monitor(f"{name}-karpenter", namespace=RULES_NAMESPACE, labels=spec.labels, opts=inside)
         self.publish()

@@ -11,7 +11,7 @@ from eks_gpu.core.findings import Report
 from eks_gpu.core.names import STORAGE_CLASS
 from eks_gpu.core.versions import PROMETHEUS_STACK, PYTHON_IMAGE
 from eks_gpu.observability.dashboards import dashboards
-from eks_gpu.observability.rules import cpu_pool_groups, rule_groups
+from eks_gpu.observability.rules import cpu_pool_groups, karpenter_groups, rule_groups
 from eks_gpu.plan.addons import prometheus_stack
 from eks_gpu.plan.addons.addon import AddonPlan, Later, Needs, daemon_tolerations
 from eks_gpu.plan.addons.alertmanager import SECRET_NAME, secret_files
@@ -23,6 +23,7 @@ from eks_gpu.resources.component import Component
 from eks_gpu.resources.monitoring.alertmanager_policy import alertmanager_policy
 from eks_gpu.resources.monitoring.credentials import provide_credentials
 from eks_gpu.resources.monitoring.efa_exporter import EfaExporter
+from eks_gpu.resources.monitoring.karpenter_monitor import karpenter_monitor
 from eks_gpu.resources.monitoring.process_exporter import GpuProcessExporter
 from eks_gpu.spec.monitoring import ALERTMANAGER_DISK_GIB, MonitoringSpec
 from eks_gpu.spec.pool import GpuPoolSpec
@@ -89,6 +90,7 @@ class Monitoring(Component):
                     plans, runbook_url=spec.alerts.runbook_url, beside_cpu_pools=bool(plan.needs.cpu_pools)
                 )
                 + cpu_pool_groups(plan.needs.cpu_pools, runbook_url=spec.alerts.runbook_url)
+                + karpenter_groups(plans, plan.needs.cpu_pools, runbook_url=spec.alerts.runbook_url)
             },
             opts=self.child(depends_on=[self.release]),
         )
@@ -104,6 +106,8 @@ class Monitoring(Component):
             )
         if any(pool.efa_per_node for pool in plans):
             EfaExporter(f"{name}-efa", namespace=namespace, image=image, opts=after_release)
+        if plan.needs.karpenter_pools and plan.needs.install.karpenter:
+            karpenter_monitor(f"{name}-karpenter", namespace=namespace, labels={}, opts=after_release)
         self.publish("prometheus_url")
 
     def _claim(self, server: str, claim: str, storage_class: pulumi.Input[str], size_gib: int) -> pulumi.Resource:
