@@ -1,0 +1,1 @@
+"""The platform as a component package, for Pulumi programs in any language."""

@@ -1,0 +1,76 @@
+"""The provider that the engine talks to."""
+
+import asyncio
+import contextlib
+import json
+import sys
+from contextvars import ContextVar
+from typing import Any
+
+import grpc
+import pulumi
+from google.protobuf.json_format import MessageToDict
+from pulumi.provider import ConstructResult, Provider
+from pulumi.provider.server import ProviderServicer
+from pulumi.runtime.proto import provider_pb2_grpc
+from pulumi.runtime.stack import wait_for_rpcs
+
+from eks_gpu.package.arguments import Arguments
+from eks_gpu.package.schema import PLATFORM, package_schema
+from eks_gpu.program.config import plain_refusals
+
+_MESSAGE_BYTES = 400 * 2**20  # as in Pulumi's own plugins
+# The arguments and the AWS provider's URN of the call in hand, which the SDK does not pass on.
+_CALL: ContextVar[tuple[Arguments, str | None]] = ContextVar("call")
+
+
+class _PlatformProvider(Provider):
+    def construct(
+        self, name: str, resource_type: str, inputs: pulumi.Inputs, options: pulumi.ResourceOptions | None = None
+    ) -> ConstructResult:
+        from eks_gpu.package.construct import construct_platform  # the cloud SDKs are slow, and a schema needs none
+
+        if resource_type != PLATFORM:
+            raise pulumi.RunError(f"This package has no {resource_type}. Its one resource is {PLATFORM}.")
+        arguments, aws_provider_urn = _CALL.get()
+        with plain_refusals():
+            return construct_platform(
+                name, arguments, options or pulumi.ResourceOptions(), aws_provider_urn=aws_provider_urn
+            )
+
+
+class PlatformServicer(ProviderServicer):
+    def __init__(self, engine_address: str) -> None:
+        schema = package_schema()
+        super().__init__(_PlatformProvider(schema["version"], json.dumps(schema)), [], engine_address)
+
+    async def Construct(self, request: Any, context: Any) -> Any:
+        arguments = Arguments.read(MessageToDict(request.inputs))
+        # The plan holds plain values, so the whole platform depends on what its arguments came from.
+        sources = arguments.dependencies.union(*(needs.urns for needs in request.inputDependencies.values()))
+        request.dependencies.extend(sorted(sources.difference(request.dependencies)))
+        request.ClearField("inputs")
+        _CALL.set((arguments, request.providers.get("aws", "").rpartition("::")[0] or None))
+        try:
+            response = await super().Construct(request, context)
+            await wait_for_rpcs()  # the SDK waits for no `apply`, and would miss the GPU Operator's refusal
+        except pulumi.RunError as error:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        return response
+
+
+async def _serve(engine_address: str) -> None:
+    server = grpc.aio.server(options=[("grpc.max_receive_message_length", _MESSAGE_BYTES)])
+    provider_pb2_grpc.add_ResourceProviderServicer_to_server(PlatformServicer(engine_address), server)  # type: ignore[no-untyped-call]
+    port = server.add_insecure_port("127.0.0.1:0")
+    await server.start()
+    print(port, flush=True)
+    await server.wait_for_termination()
+
+
+def main() -> None:
+    # The engine's address comes last, after any flags for logs and traces.
+    if not sys.argv[1:]:
+        sys.exit("Pulumi starts this plugin. Run `pulumi package add` with this folder's path in your project.")
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(_serve(sys.argv[-1]))
