@@ -61,4 +61,6 @@ def _deferred(name: str, unknown: list[str], options: pulumi.ResourceOptions) ->
         " `pulumi up` checks them, and makes the platform, once the resources that they come from exist."
     )
     pulumi.log.warn(printable(message), platform)
-    return ConstructResult(platform.urn, dict.fromkeys([*PlatformOutputs.__annotations__, STACK_OUTPUTS], pulumi.UNKNOWN))
+    return ConstructResult(
+        platform.urn, dict.fromkeys([*PlatformOutputs.__annotations__, STACK_OUTPUTS], pulumi.UNKNOWN)
+    )

@@ -19,7 +19,8 @@ from eks_gpu.package.arguments import Arguments
 from eks_gpu.package.schema import PLATFORM, package_schema
 from eks_gpu.program.config import plain_refusals
 
-_MESSAGE_BYTES = 400 * 2**20  # as in Pulumi's own plugins
+# As in Pulumi's own plugins. Declaring one platform keeps the next call waiting.
+_GRPC_OPTIONS = [("grpc.max_receive_message_length", 400 * 2**20), ("grpc.server_max_unrequested_time_in_server", 1800)]
 # The arguments and the AWS provider's URN of the call in hand, which the SDK does not pass on.
 _CALL: ContextVar[tuple[Arguments, str | None]] = ContextVar("call")
 
@@ -60,7 +61,7 @@ class PlatformServicer(ProviderServicer):
 
 
 async def _serve(engine_address: str) -> None:
-    server = grpc.aio.server(options=[("grpc.max_receive_message_length", _MESSAGE_BYTES)])
+    server = grpc.aio.server(options=_GRPC_OPTIONS)
     provider_pb2_grpc.add_ResourceProviderServicer_to_server(PlatformServicer(engine_address), server)  # type: ignore[no-untyped-call]
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()
