@@ -24,10 +24,10 @@ def written(value):
         return " | ".join(map(written, value["oneOf"]))
     if "$ref" in value:
         return value["$ref"].replace("/", ":").rpartition(":")[2]
-    if value["type"] in ("array", "object"):
-        return (
-            f"{'list' if 'items' in value else 'map'}<{written(value.get('items') or value['additionalProperties'])}>"
-        )
+    if "items" in value:
+        return f"list<{written(value['items'])}>"
+    if "additionalProperties" in value:
+        return f"map<{written(value['additionalProperties'])}>"
     return value["type"]
 
 

@@ -78,10 +78,10 @@ class _Types:
             "required": [name for name, key in keys.items() if key.field.is_required()],
         }
 
-    def of_outputs(self, outputs: Any) -> Schema:
+    def of_outputs(self, outputs: Any, owner: str = "") -> Schema:
         hints = get_type_hints(outputs, localns=_INPUT_NAMES)
         always = [name for name in hints if name in outputs.__required_keys__ and NoneType not in get_args(hints[name])]
-        properties = {name: self._output(hint) for name, hint in hints.items()}
+        properties = {name: self._output(hint, owner + _capitalized(name)) for name, hint in hints.items()}
         return {"type": "object", "properties": properties, "required": always}
 
     def _argument(self, shape: Shape, place: str) -> Schema:
@@ -113,18 +113,19 @@ class _Types:
                 return [_scalar(next(iter(keys_of(shape.model).values())).shape), whole] if shape.converts else [whole]
         return [self._argument(shape, place)]
 
-    def _output(self, hint: Any) -> Schema:
+    def _output(self, hint: Any, place: str) -> Schema:
+        """An object is named after its keys, which are a promise already: `pools.*.slots` holds PoolSlotOutputs."""
         origin, arguments = get_origin(hint), get_args(hint)
         if origin in (Union, UnionType, pulumi.Output):  # an Input's first form is its value
-            return self._output(arguments[0])
+            return self._output(arguments[0], place)
         if origin in (list, tuple, Sequence):
-            return {"type": "array", "items": self._output(arguments[0])}
+            return {"type": "array", "items": self._output(arguments[0], place.removesuffix("s"))}
         if origin in (dict, Mapping):
-            return _map(self._output(arguments[1]))
+            return _map(self._output(arguments[1], place.removesuffix("s")))
         if origin is Literal:
-            return self._output(type(arguments[0]))
+            return self._output(type(arguments[0]), place)
         if is_typeddict(hint):
-            return self._name(hint.__name__, self.of_outputs(hint))
+            return self._name(f"{place}Outputs", self.of_outputs(hint, place))
         return _ANY if hint in (Any, object) else {"type": _PYTHON_SCALARS[hint]}
 
     def _name(self, name: str, definition: Schema) -> Schema:
