@@ -52,11 +52,12 @@ class Example:
     def outputs(self):
         return json.loads(self.pulumi("stack", "output", "--json").stdout)
 
-    def state(self):
-        return self.pulumi("stack", "export").stdout
+    def state(self, *flags):
+        return self.pulumi("stack", "export", *flags).stdout
 
     def resources(self):
-        return {one["urn"]: one.get("inputs") for one in json.loads(self.state())["deployment"]["resources"]}
+        state = json.loads(self.state("--show-secrets"))  # each update encrypts them anew
+        return {one["urn"]: one.get("inputs") for one in state["deployment"]["resources"]}
 
     @contextmanager
     def written(self, text):
