@@ -101,7 +101,8 @@ def cloud(tmp_path_factory):
 
 class TestYaml:
     @pytest.fixture(scope="class")
-    def example(self, cloud):
+    @classmethod
+    def example(cls, cloud):
         example = Example(cloud, "yaml", "Pulumi.yaml")
         example.pulumi("package", "add", "../../package")
         example.pulumi("up", "--yes", "--skip-preview")
@@ -137,7 +138,8 @@ class TestYaml:
 
 class TestTypeScript:
     @pytest.fixture(scope="class")
-    def example(self, cloud):
+    @classmethod
+    def example(cls, cloud):
         example = Example(cloud, "typescript", "index.ts")
         example.pulumi("package", "add", "../../package")
         example.pulumi("config", "set", "--secret", "embedderKey", _KEY)

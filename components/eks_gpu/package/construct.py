@@ -1,6 +1,7 @@
 """Makes a GpuPlatform for a program in another language."""
 
 from pathlib import Path
+from typing import Any
 
 import pulumi
 from pulumi.provider import ConstructResult
@@ -34,9 +35,9 @@ def construct_platform(
     reviewed = review_arguments(arguments, stack, root=root)
     if reviewed.spec is None:
         return _deferred(name, reviewed.unknown, options)
-    secrets = {
-        key: pulumi.Output.secret(pulumi.Output.from_input(pulumi.UNKNOWN if value is None else value))
-        for key, value in reviewed.secrets.items()
+    given: dict[str, Any] = {key: pulumi.UNKNOWN if text is None else text for key, text in reviewed.secrets.items()}
+    secrets: dict[str, pulumi.Output[str]] = {
+        key: pulumi.Output.secret(pulumi.Output.from_input(value)) for key, value in given.items()
     }
     platform = GpuPlatform(name, reviewed.spec, secrets=secrets, root=root, opts=options)
     return ConstructResult(platform.urn, {**platform.outputs, STACK_OUTPUTS: dict(platform.outputs)})

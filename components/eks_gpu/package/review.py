@@ -103,5 +103,5 @@ def _put(values: Any, path: KeyPath, value: object) -> None:
         values[key] = value
 
 
-def _text(value: object) -> str:
+def _text(value: Any) -> str:
     return json.dumps(value) if isinstance(value, dict | list) else scalar_text(value)

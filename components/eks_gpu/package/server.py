@@ -62,7 +62,7 @@ class PlatformServicer(ProviderServicer):
 
 async def _serve(engine_address: str) -> None:
     server = grpc.aio.server(options=_GRPC_OPTIONS)
-    provider_pb2_grpc.add_ResourceProviderServicer_to_server(PlatformServicer(engine_address), server)  # type: ignore[no-untyped-call]
+    provider_pb2_grpc.add_ResourceProviderServicer_to_server(PlatformServicer(engine_address), server)
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()
     print(port, flush=True)
