@@ -41,7 +41,15 @@ class GaveUpWaitingError(SandboxError):
     """Ctrl-C came while another `up` had the sandbox, which must not be stopped under it."""
 
 
-def up(sandbox: Sandbox, stack: Stack, spec: PlatformSpec, *, fetch_charts: bool = False, say: Say = print) -> None:
+def up(
+    sandbox: Sandbox,
+    stack: Stack,
+    spec: PlatformSpec,
+    *,
+    fetch_charts: bool = False,
+    empty: bool = False,
+    say: Say = print,
+) -> None:
     """Starts what is not running, and deploys the stack. A failed or interrupted start leaves no process."""
     programs.require_supported_platform()
     _claim(sandbox)
@@ -54,6 +62,8 @@ def up(sandbox: Sandbox, stack: Stack, spec: PlatformSpec, *, fetch_charts: bool
             wait_for_triton()
             sandbox.remember("fetch-charts", fetch_charts)
             sandbox.remember("sources", source_folders())
+            if empty:
+                return
             say(f"Running pulumi up on stack {stack.name} (log: {processes.log_path(sandbox, _DEPLOYMENT)})")
             _deploy(sandbox, stack, say)
         except DeploymentError:

@@ -55,6 +55,10 @@ def _project_text(project: Project) -> str:
     if isinstance(_child(root, "config"), yaml.ScalarNode):  # the old name of stackConfigDir
         _remove(root, "config")
     _add(root, "main", str(project.program))
+    for _, package in packages.value if isinstance(packages := _child(root, "packages"), yaml.MappingNode) else ():
+        place = _child(package, "source") or package
+        if isinstance(place, yaml.ScalarNode) and place.value.startswith("."):
+            place.value = str(project.root / place.value)
     options = _child(_child(root, "runtime"), "options")
     if options is not None:
         named = _child(options, "virtualenv")

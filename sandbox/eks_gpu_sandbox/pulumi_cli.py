@@ -75,9 +75,11 @@ def command_for(sandbox: Sandbox, arguments: Sequence[str]) -> list[str]:
         raise SandboxError("The sandbox takes no --config-file. Run `eks-gpu sandbox up FILE`.")
     flags = ["", *words]
     words = [str(folder / word) if flag in _PATH_FLAGS else word for flag, word in zip(flags, words, strict=False)]
-    command = [pulumi, "--cwd", str(project_copy.refresh(sandbox, project))]
     name = _take(words, "-s", "--stack")
     action = next((word for word in words if not word.startswith("-")), "")
+    if action in ("package", "install"):  # these are meant to write to the project
+        return [pulumi, *arguments]
+    command = [pulumi, "--cwd", str(project_copy.refresh(sandbox, project))]
     if action in _NEEDING_A_STACK:
         _prepare(sandbox, project, name and name.rpartition("/")[2], action, command)
     if action == "config" and {"set", "set-all", "rm", "rm-all"} & set(words):

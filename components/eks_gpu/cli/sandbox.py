@@ -30,6 +30,7 @@ def up(
     fetch_charts: Annotated[
         bool, typer.Option("--fetch-charts", help="Download the Helm charts, to render and check each release.")
     ] = False,
+    empty: Annotated[bool, typer.Option("--empty", help="Deploy nothing, and leave that to another program.")] = False,
 ) -> None:
     """Start the sandbox, run `pulumi up`, and send Triton a request."""
     with _plain_errors():
@@ -44,7 +45,10 @@ def up(
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, _interrupt)
         try:
-            lifecycle.up(sandbox, found, plan.spec, fetch_charts=fetch_charts, say=_say)
+            lifecycle.up(sandbox, found, plan.spec, fetch_charts=fetch_charts, empty=empty, say=_say)
+            if empty:
+                _say("The sandbox is empty. Deploy with `eks-gpu sandbox run -- pulumi -C FOLDER up`.")
+                return
             _show(sandbox, wait=90)
             if not Path.cwd().is_relative_to(found.project.root.resolve()):
                 _say(f"\nRun those commands in {found.project.root}.")

@@ -12,6 +12,7 @@ from eks_gpu.program.outputs import OUTPUTS_VERSION, CpuPoolOutputs, PoolOutputs
 from eks_gpu.resources.cluster.provider import cluster_provider
 
 _T = TypeVar("_T")
+_NESTED = "eksGpu"  # a program that uses the component package exports all the outputs as this one
 
 
 @dataclass(frozen=True)
@@ -151,14 +152,18 @@ class PlatformReference:
         return self._output(output).apply(lambda entries: _pick(entries, name, kind, f"The stack {self._stack}"))
 
     def _output(self, key: str) -> pulumi.Output[Any]:
-        return self._checked.apply(lambda _: self._reference.require_output(key))
+        require = self._reference.require_output
+        return self._checked.apply(lambda _: require(_NESTED)[key] if self._is_nested else require(key))
 
     def _check_version(self, outputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        self._is_nested = "outputsVersion" not in outputs and isinstance(outputs.get(_NESTED), Mapping)
+        outputs = outputs[_NESTED] if self._is_nested else outputs
         version = outputs.get("outputsVersion")
         if version is None:
             found = f"Its outputs are: {', '.join(sorted(outputs))}." if outputs else "It has no outputs."
             raise pulumi.RunError(
                 f"The stack {self._stack} holds no deployed eks-gpu platform. {found} Deploy it, or name another."
+                f" A program that uses the package must export `stackOutputs` as `{_NESTED}`."
             )
         if version > OUTPUTS_VERSION:
             raise pulumi.RunError(

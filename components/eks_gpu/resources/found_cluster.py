@@ -21,7 +21,7 @@ _ABSENT = ("couldn't find resource", "NoSuchEntity", "ResourceNotFoundException"
 
 def look_up_cluster(platform: str, spec: ClusterSpec, *, region: str, parent: pulumi.Resource) -> FoundCluster:
     """Refuses if the platform of that name is deployed with a cluster of its own, which Pulumi would now delete."""
-    name, opts, state = spec.existing or "", pulumi.InvokeOptions(parent=parent), _own_state()
+    name, opts, state = spec.existing or "", pulumi.InvokeOptions(parent=parent), own_state()
     for urn, resource in state.items():
         if urn.endswith(f"{_OWN_CLUSTER}::{platform}"):
             raise _refusal("own-cluster", switch_refusal(resource["outputs"].get("name", platform)))
@@ -58,7 +58,7 @@ def look_up_cluster(platform: str, spec: ClusterSpec, *, region: str, parent: pu
     return replace(found, others_entries=dict(_others_entries(spec, state, opts)))
 
 
-def _own_state() -> Mapping[str, Mapping[str, Any]]:
+def own_state() -> Mapping[str, Mapping[str, Any]]:
     """By URN. Only this knows a cluster whose `name` has gone from the file."""
     stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
     # The engine crashes if asked for the resources of a stack that was never deployed. One with outputs has been.
