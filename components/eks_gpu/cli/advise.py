@@ -14,14 +14,15 @@ from eks_gpu.cli.output import CommandError, counted, table
 from eks_gpu.hardware import prices
 from eks_gpu.hardware.gpus import PROCESS_OVERHEAD_GIB
 from eks_gpu.plan.pools.advice import (
-    GPU_COUNTS,
     Isolation,
     Need,
     Suggestion,
     closest,
+    even_spans,
     even_splits,
     one_gpu_each,
     suggest,
+    suggest_across_nodes,
 )
 from eks_gpu.spec.hardware import Architecture
 from eks_gpu.spec.triton import cpu_millis, memory_mib
@@ -48,8 +49,8 @@ def advise(
         int | None, typer.Option(metavar="TOKENS", min=1, max=10**8, help="With --model: the longest text of an LLM.")
     ] = None,
     max_gpus: Annotated[
-        int, typer.Option(metavar="N", min=1, help="The most GPUs that one replica may span.")
-    ] = GPU_COUNTS[-1],
+        int | None, typer.Option(metavar="N", min=1, help="The most GPUs that one replica may span.")
+    ] = None,
     replicas: Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How many replicas run at once.")] = 1,
     isolation: Annotated[
         Isolation,
@@ -80,9 +81,12 @@ def advise(
         cpu_millis=one.cpu_millis if cpu is None else _quantity(cpu_millis, cpu, "--cpu"),
         memory_mib=one.memory_mib if memory is None else _quantity(memory_mib, memory, "--memory"),
         architecture=architecture or one.architecture,
-        splits=tuple(split for split in one.splits if split[0] <= max_gpus),
+        splits=tuple(split for split in one.splits if not max_gpus or split[0] <= max_gpus),
+        spans=tuple(span for span in one.spans if not max_gpus or span.gpus * span.nodes <= max_gpus),
     )
     suggestions = suggest(need)
+    if not suggestions and not one_gpu_each(need):
+        suggestions = suggest_across_nodes(need)
     if as_json:
         print(json.dumps([_as_json(each) for each in suggestions]))
     if not suggestions:
@@ -93,7 +97,7 @@ def advise(
 
 def _one_replica(gpu_memory: float | None, model: Path | None, context: int | None) -> Need:
     if gpu_memory and not (model or context):
-        return Need(gpu_memory, 1, splits=even_splits(gpu_memory))
+        return Need(gpu_memory, 1, splits=even_splits(gpu_memory), spans=even_spans(gpu_memory))
     if gpu_memory or not model:
         raise typer.BadParameter("Give either --gpu-memory GIB, or --model DIR with or without --context.")
     from eks_gpu.plan.serving.sizing import UnsizedError, need_of_folder  # loads protobuf
@@ -106,6 +110,7 @@ def _one_replica(gpu_memory: float | None, model: Path | None, context: int | No
 
 def _as_json(suggestion: Suggestion) -> dict[str, object]:
     spans = {"gpus": suggestion.gpus} if suggestion.gpus > 1 else {}
+    spans |= {"nodes": suggestion.span} if suggestion.span > 1 else {}
     return {"pool": suggestion.pool, "monthlyUsd": suggestion.monthly_usd, **spans}
 
 
@@ -139,13 +144,14 @@ def _sections(need: Need, suggestions: Sequence[Suggestion]) -> Iterator[str]:
 
 def _row(suggestion: Suggestion, whole: Suggestion) -> tuple[str, ...]:
     sharing = suggestion.profile.name if suggestion.profile else suggestion.mode.replace("time-slicing", "sliced")
-    whole_gpus = f"{suggestion.gpus} whole" if suggestion.gpus > 1 else "whole"
+    gpus = suggestion.gpus * suggestion.span
+    whole_gpus = f"{gpus} whole" if gpus > 1 else "whole"
     return (
         f"{suggestion.nodes} x {suggestion.type.name}",
         suggestion.type.gpu.name.removeprefix("RTX "),
         whole_gpus if suggestion.mode == "whole" else f"{sharing} x{suggestion.per_gpu}",
-        f"{suggestion.memory_gib * suggestion.gpus:.1f}",
-        f"{suggestion.compute_share * suggestion.gpus:.0%}",
+        f"{suggestion.memory_gib * gpus:.1f}",
+        f"{suggestion.compute_share * gpus:.0%}",
         f"{suggestion.monthly_usd:,.0f}",
         f"{suggestion.monthly_usd / whole.monthly_usd:.0%}",
     )
@@ -153,7 +159,13 @@ def _row(suggestion: Suggestion, whole: Suggestion) -> tuple[str, ...]:
 
 def _caveats(need: Need, shown: Sequence[Suggestion]) -> Iterator[str]:
     yield "This ranks by what fits, not by speed: GPUs differ many times over, so load-test your model."
-    if (gpus := shown[0].gpus) > 1:
+    gpus, span = shown[0].gpus, shown[0].span
+    if span > 1:
+        yield (
+            f"No node holds it, so the cheapest divides a replica among {span} nodes, which only vLLM can: set"
+            f" `gpus: {gpus}` and `nodes: {span}` on the service. That is experimental; see docs/large-models.md."
+        )
+    elif gpus > 1:
         yield (
             f"The cheapest divides a replica among {gpus} GPUs: set `gpus: {gpus}` on the service, and for vLLM a"
             f" tensor_parallel_size of {gpus}. `--max-gpus 1` is for a model that cannot be divided."

@@ -223,6 +223,9 @@ class TritonSpec(Spec):
     models_kms_key: KeyArn | None = Field(default=None, description="The KMS key that encrypts the s3:// objects.")
     profile: str | None = Field(default=None, description="The MIG profile, on a pool that has several.")
     gpus: int = Field(default=1, ge=1, description="Whole GPUs for each pod. A shared pool gives one slot.")
+    nodes: int = Field(
+        default=1, ge=1, le=64, description="Experimental: whole nodes that each replica of a vLLM model spans."
+    )
     replicas: ReplicaRange = Field(
         default_factory=lambda: ReplicaRange(min=1, max=1), description="A number, or {min, max}. Default: 1."
     )
@@ -270,7 +273,8 @@ class TritonSpec(Spec):
         default=None,
         ge=1,
         le=720,
-        description="Time for a node, the image and the models. Default: 30; 45 for an LLM or `optimize`.",
+        description="Time for a node, the image and the models. Default: 30; 45 for an LLM or `optimize`;"
+        " 60 with `nodes`.",
     )
 
     @property
@@ -293,6 +297,20 @@ class TritonSpec(Spec):
     @property
     def is_llm(self) -> bool:
         return self.backend is not Backend.DEFAULT
+
+    @property
+    def spans_nodes(self) -> bool:
+        return self.nodes > 1
+
+    @property
+    def policy_key(self) -> str | None:
+        """The key for which its pods need a NetworkPolicy."""
+        return "allowFrom" if self.allow_from is not None else "nodes" if self.spans_nodes else None
+
+    @property
+    def startup_seconds(self) -> int:
+        usual = 60 if self.spans_nodes else 45 if self.is_llm or self.optimize else 30
+        return 60 * (self.startup_minutes or usual)
 
     @property
     def secret_keys(self) -> dict[str, str]:

@@ -9,12 +9,13 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from eks_gpu.plan.serving.groups import SET_SUFFIX, WORKER_APP
 from eks_gpu_sandbox.kube.api import Api, Object, dig, labels_of
 from eks_gpu_sandbox.kube.container_spec import arguments_of, port_number, variables_of
 from eks_gpu_sandbox.serving import triton_environment
 from eks_gpu_sandbox.state import HOST, Sandbox
 
-LABELS = "app.kubernetes.io/name=triton"
+LABELS = f"app.kubernetes.io/name in (triton,{WORKER_APP})"
 PORTS_ANNOTATION = "sandbox.eks-gpu/ports"  # JSON: {"http": ..., "grpc": ..., "metrics": ...}, on 127.0.0.1
 LOG_ANNOTATION = "sandbox.eks-gpu/log"
 
@@ -34,13 +35,13 @@ class Launch:
 
 
 def is_triton(item: Object) -> bool:
-    return labels_of(item).get("app.kubernetes.io/name") == "triton"
+    return labels_of(item).get("app.kubernetes.io/name") in ("triton", WORKER_APP)
 
 
 def service_of(pod: Object) -> str:
-    """The name of the pod's Deployment."""
+    """The name of the pod's Deployment, or of the service whose group it is in."""
     owner = dig(pod, "metadata.ownerReferences", [{}])[0].get("name", pod["metadata"]["name"])
-    return str(owner.removesuffix(f"-{labels_of(pod).get('pod-template-hash')}"))
+    return str(owner.removesuffix(f"-{labels_of(pod).get('pod-template-hash')}").partition(SET_SUFFIX)[0])
 
 
 def local_ports(pod: Object) -> dict[str, int]:
@@ -72,7 +73,7 @@ def obstacle(s3: Any, pod: Object) -> str | None:
     """Why the CPU build cannot run a pod that may well be right for a GPU."""
     container = pod["spec"]["containers"][0]
     arguments = arguments_of(container, {entry["name"]: entry.get("value", "") for entry in container.get("env", [])})
-    if re.search(r"-(vllm|trtllm)-", container["image"]):
+    if re.search(r"-(vllm|trtllm)-", container["image"]) or SET_SUFFIX in pod["metadata"]["name"]:
         return "LLM backends need a GPU"
     if arguments[:1] != ["tritonserver"]:
         return "its command is not `tritonserver`"

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from eks_gpu.core import names
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.api import Kubernetes, Object, condition, holds, name_of, why_not_ready
+from eks_gpu.live.verify.set_definition import outdated_definition
+from eks_gpu.plan.serving.groups import SET_API, SET_KIND, WORKER_APP
 from eks_gpu.plan.serving.service import ServicePlan
 
 # A rehearsal cluster puts this on a pod that it runs no server for, with the reason.
@@ -15,39 +17,52 @@ def why_simulated(pod: Object) -> str | None:
     return pod["metadata"].get("annotations", {}).get(SIMULATED_ANNOTATION) or None
 
 
-def triton_pods(api: Kubernetes, service: ServicePlan) -> list[Object]:
-    labels = {"app.kubernetes.io/name": "triton", "app.kubernetes.io/instance": service.name}
+def triton_pods(api: Kubernetes, service: ServicePlan, app: str = "triton") -> list[Object]:
+    """Those that serve. Of a group, that is the leader."""
+    labels = {"app.kubernetes.io/name": app, "app.kubernetes.io/instance": service.name}
     return [pod for pod in api.pods(service.spec.namespace, labels) if pod["status"]["phase"] != "Failed"]
 
 
 def check_triton(api: Kubernetes, service: ServicePlan) -> Iterator[Result]:
     check, namespace = Check("triton", service.name), service.spec.namespace
-    deployment = api.find(f"/apis/apps/v1/namespaces/{namespace}/deployments/{service.name}")
-    if deployment is None:
-        yield check.failed(f"The namespace {namespace} has no such Deployment. Run `pulumi up`.")
+    if group := service.group:
+        yield from outdated_definition(api, check)
+        kind, path = SET_KIND, f"/apis/{SET_API}/namespaces/{namespace}/leaderworkersets/{group.name}"
+    else:
+        kind, path = "Deployment", f"/apis/apps/v1/namespaces/{namespace}/deployments/{service.name}"
+    if (workload := api.find(path)) is None:
+        yield check.failed(f"The namespace {namespace} has no such {kind}. Run `pulumi up`.")
         return
-    template = deployment["spec"]["template"]["spec"]
+    spec = workload["spec"]
+    template = (spec["leaderWorkerTemplate"]["workerTemplate"] if group else spec["template"])["spec"]
+    if group and (size := spec["leaderWorkerTemplate"]["size"]) != group.nodes:
+        yield check.failed(f"Its groups have {size} nodes, and the plan is {group.nodes}. Run `pulumi up`.")
     image, pool = template["containers"][0]["image"], template.get("nodeSelector", {}).get(names.POOL_LABEL)
     if (image, pool) != (service.image, service.pool.name):
         plan = f"{service.image} on {service.pool.name}"
         yield check.failed(f"It runs {image} on the pool {pool}, and the plan is {plan}. Run `pulumi up`.")
-    wanted = max(service.spec.replicas.min, deployment["spec"]["replicas"])
+    wanted = max(service.spec.replicas.min, spec.get("replicas", 1))
     if not service.can_start:
         yield check.skipped("Its pool's Capacity Block is not running.")
     elif not wanted:
         yield check.skipped("It has no pod now.")
     else:
-        yield _readiness(check, service, deployment, triton_pods(api, service), wanted)
+        pods = [*triton_pods(api, service), *(triton_pods(api, service, WORKER_APP) if group else ())]
+        yield _readiness(check, service, workload, pods, wanted)
 
 
-def _readiness(check: Check, service: ServicePlan, deployment: Object, pods: list[Object], wanted: int) -> Result:
+def _readiness(check: Check, service: ServicePlan, workload: Object, pods: list[Object], wanted: int) -> Result:
     unready = [pod for pod in pods if not holds(pod, "Ready")]
-    ready, progress = len(pods) - len(unready), condition(deployment, "Progressing")
-    facts = f"{ready} of {wanted} pods ready." + "".join(
+    if service.group:
+        ready, unit = workload.get("status", {}).get("readyReplicas", 0), "groups"
+        unready.sort(key=lambda pod: pod["status"]["phase"] == "Running")  # those that the others wait for come first
+    else:
+        ready, unit = len(pods) - len(unready), "pods"
+    facts = f"{ready} of {wanted} {unit} ready." + "".join(
         f" {name_of(pod)} {why_not_ready(pod)}." for pod in unready[:3]
     )
     logs = [f"kubectl -n {service.spec.namespace} logs {name_of(pod)}{_unfinished_init(pod)}" for pod in unready[:1]]
-    if progress.get("status") == "False":
+    if not service.group and condition(workload, "Progressing").get("status") == "False":
         return check.failed(f"Its last update did not finish. {facts}", *logs)
     if any(map(_is_crashing, unready)):
         return check.failed(f"A pod keeps stopping. {facts}", *logs)

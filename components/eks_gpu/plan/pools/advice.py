@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from eks_gpu.hardware import InstanceType, MigProfile, catalog, prices
 from eks_gpu.hardware.gpus import PROCESS_OVERHEAD_GIB
+from eks_gpu.plan.pools.disks import nvme_gib
 from eks_gpu.plan.pools.machine import machine_of
 from eks_gpu.plan.pools.sharing import Mode
 from eks_gpu.spec.base import Choice
@@ -18,6 +19,7 @@ DEFAULT_MEMORY_MIB = 2048
 IMAGES_GIB = 60  # of a node's disk: an old and a new Triton image, both unpacked
 _MAX_DISK_GIB = 16384
 GPU_COUNTS = (1, 2, 4, 8)  # frameworks divide a model among these many
+NODE_COUNTS = range(2, 9)  # that one replica is advised to span
 _NODE_SHARE = 0.9  # of a node's CPU and memory, as Triton's default requests take
 
 
@@ -36,6 +38,14 @@ _MODES: dict[Isolation, tuple[Mode, ...]] = {
 }
 
 
+class Span(NamedTuple):
+    """A replica across several nodes."""
+
+    gpus: int  # of each node
+    nodes: int
+    gib: float  # on each GPU
+
+
 @dataclass(frozen=True)
 class Need:
     gpu_memory_gib: float
@@ -48,6 +58,7 @@ class Need:
     splits: tuple[tuple[int, float], ...] = ()  # numbers of GPUs that a replica can span, each with the GiB on one
     disk_gib: float = 0  # for a replica's weights
     bfloat16: bool = False
+    spans: tuple[Span, ...] = ()
 
     @property
     def process_gib(self) -> float:
@@ -61,8 +72,9 @@ class Suggestion:
     per_gpu: int
     nodes: int
     profile: MigProfile | None = None
-    gpus: int = 1  # for each replica
+    gpus: int = 1  # for each pod
     disk_gib: int | None = None  # if the default is too small
+    span: int = 1  # nodes for each replica
 
     @property
     def monthly_usd(self) -> float:
@@ -71,7 +83,7 @@ class Suggestion:
 
     @property
     def slots(self) -> int:
-        return self.nodes * (self.type.gpu_count // self.gpus) * self.per_gpu
+        return self.nodes * (self.type.gpu_count // self.gpus) * self.per_gpu // self.span
 
     @property
     def memory_gib(self) -> float:
@@ -92,11 +104,34 @@ class Suggestion:
             pool["sharing"] = {"mode": self.mode, "profiles": {self.profile.name: self.per_gpu}}
         elif self.mode != "whole":
             pool["sharing"] = {"mode": self.mode, "replicas": self.per_gpu}
+        if self.span > 1:
+            pool["fabric"] = "efa"
         return pool | ({"diskGib": self.disk_gib} if self.disk_gib else {})
 
 
 def even_splits(gpu_memory_gib: float) -> tuple[tuple[int, float], ...]:
     return tuple((gpus, gpu_memory_gib / gpus) for gpus in GPU_COUNTS[1:])
+
+
+def even_spans(gpu_memory_gib: float) -> tuple[Span, ...]:
+    return tuple(Span(gpus, nodes, gpu_memory_gib / gpus / nodes) for gpus in GPU_COUNTS for nodes in NODE_COUNTS)
+
+
+def suggest_across_nodes(need: Need) -> list[Suggestion]:
+    """For a model that no node holds: for each GPU model, the cheapest pool with EFA. Cheapest first."""
+    options = [
+        Suggestion(each, "whole", 1, span.nodes * need.replicas, gpus=span.gpus, span=span.nodes)
+        for each in _candidates(need)
+        if each.efa_cards and min(_host_room(each, need)) >= 1
+        for span in need.spans
+        if span.gpus == each.gpu_count and span.gib <= each.gpu.usable_gib - PROCESS_OVERHEAD_GIB
+        # Each node downloads all of the weights, and with EFA it keeps them on its own disks.
+        if span.nodes * need.replicas <= MAX_NODES and need.disk_gib / _NODE_SHARE + IMAGES_GIB <= nvme_gib([each])
+    ]
+    best: dict[str, Suggestion] = {}
+    for option in sorted(options, key=lambda option: (option.monthly_usd, option.span)):
+        best.setdefault(option.type.gpu.name, option)
+    return list(best.values())
 
 
 def suggest(need: Need) -> list[Suggestion]:
@@ -217,7 +252,8 @@ def _too_much_gpu_memory(need: Need, types: list[InstanceType]) -> Iterator[str]
         f" {largest.name}, with room for {largest.gpu.usable_gib - PROCESS_OVERHEAD_GIB:g} GiB."
     )
     if need.splits:
-        yield f"No node holds it across {need.splits[-1][0]} GPUs either: it needs quantizing, or several nodes."
+        several = f"Nor do {need.spans[-1].nodes} nodes: it needs quantizing." if need.spans else ""
+        yield f"No node holds it across {need.splits[-1][0]} GPUs either. {several or 'Raise --max-gpus.'}"
 
 
 def _elsewhere(need: Need) -> list[str]:

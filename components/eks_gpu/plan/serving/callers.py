@@ -22,6 +22,8 @@ def ingress_rules(
     spec: TritonSpec, launch: Launch, *, network: NetworkPlan | None, prometheus_url: str | None
 ) -> list[dict[str, Any]]:
     """Of a NetworkPolicy. Probes need no rule, since a pod's own node is always let in."""
+    if spec.allow_from is None:  # a leader, whose other ports are closed
+        return [{"ports": _tcp(launch.ports.values())}]
     callers = [
         *({"namespaceSelector": _named(namespace)} for namespace in sorted(set(spec.allow_from or ()))),
         *({"ipBlock": {"cidr": cidr}} for cidr in balancer_sources(spec, network).ranges),

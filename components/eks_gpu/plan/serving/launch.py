@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from eks_gpu.core.findings import Report
 from eks_gpu.plan.serving.api_key import FRONTEND_STARTER, KEY_VARIABLE, check_api_key, key_flags
 from eks_gpu.plan.serving.flags import SERVER_FLAGS_SINCE, flag_values, is_off, unknown_flags
+from eks_gpu.plan.serving.groups import Group
 from eks_gpu.plan.serving.local_copy import LOCAL_REPOSITORY, needs_local_copy
 from eks_gpu.plan.serving.models.model import Repository
 from eks_gpu.plan.serving.openai import FRONTEND, frontend_flags
@@ -88,7 +89,9 @@ class Launch:
         return [*self.program, f"--model-repository={self.repository(repository_url)}", *self.flags]
 
 
-def plan_launch(spec: TritonSpec, repository: Repository | None, release: str, report: Report) -> Launch:
+def plan_launch(
+    spec: TritonSpec, repository: Repository | None, release: str, report: Report, group: Group | None = None
+) -> Launch:
     _check_environment(spec, report)
     _check_arguments(spec, report)
     check_api_key(spec, release, report)
@@ -124,6 +127,7 @@ def plan_launch(spec: TritonSpec, repository: Repository | None, release: str, r
         # The node's credentials are out of a pod's reach, so asking for them only delays the real error.
         "AWS_EC2_METADATA_DISABLED": "true",
         **({"TRTLLM_ORCHESTRATOR": "1"} if orchestrates else {}),
+        **(group.env if group else {}),
         **spec.env,
     }
     return Launch(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from eks_gpu.plan.pools.advice import GPU_COUNTS, Isolation, Need
+from eks_gpu.plan.pools.advice import GPU_COUNTS, NODE_COUNTS, Isolation, Need, Span
 from eks_gpu.plan.serving.llm_shape import GIB, Llm, llm_of
 from eks_gpu.plan.serving.local_copy import LOCAL_REPOSITORY
 from eks_gpu.plan.serving.models.model import Contents, Model
@@ -41,10 +41,10 @@ class SizedLlm(NamedTuple):
         value_bytes = 1 if str(self.arguments.get("kv_cache_dtype")).startswith("fp8") else 2
         return self.llm.cache_bytes(tokens, tensor_size, pipeline_size, value_bytes=value_bytes) / GIB
 
-    def advised_gib(self, gpus: int) -> float:
+    def advised_gib(self, gpus: int, nodes: int = 1) -> float:
         """Of each GPU's whole memory."""
-        cache = _ADVISED_SEQUENCES * self.cache_gib(self.context, gpus)
-        return (self.weights_gib(gpus) + cache + WORKING_GIB) / MEMORY_FRACTION
+        cache = _ADVISED_SEQUENCES * self.cache_gib(self.context, gpus, nodes)
+        return (self.weights_gib(gpus * nodes) + cache + WORKING_GIB) / MEMORY_FRACTION
 
     def need(self) -> Need:
         return Need(
@@ -55,6 +55,12 @@ class SizedLlm(NamedTuple):
             memory_mib=10 * 1024,
             architecture=Architecture.X86_64,
             splits=tuple((gpus, self.advised_gib(gpus)) for gpus in GPU_COUNTS[1:] if self.llm.divides(gpus)),
+            spans=tuple(
+                Span(gpus, nodes, self.advised_gib(gpus, nodes))
+                for gpus in filter(self.llm.divides, GPU_COUNTS)
+                for nodes in NODE_COUNTS
+                if nodes <= self.llm.layers
+            ),
             disk_gib=self.llm.download_bytes / GIB,
             bfloat16=self.llm.wants_bfloat16,
         )

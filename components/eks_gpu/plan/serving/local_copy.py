@@ -26,8 +26,9 @@ fi
 
 
 def needs_local_copy(spec: TritonSpec) -> bool:
-    """The OpenAI front end refuses any address but a plain path, and engines are opened, or built, by path."""
-    return spec.api is Api.OPENAI or spec.backend is Backend.TRTLLM or spec.optimize is not None
+    """The OpenAI front end refuses any address but a plain path, and engines are opened, or built, by path. A group's
+    pods complete their model.json."""
+    return spec.api is Api.OPENAI or spec.backend is Backend.TRTLLM or spec.optimize is not None or spec.spans_nodes
 
 
 def copy_command(repository_url: str) -> list[str]:

@@ -29,10 +29,11 @@ def check_fit(
     advise_on_models(spec, repository, report.at("models"))
     if pool is None or pod is None:
         return
-    check_vllm([model for model in repository.at_start if model.backend == "vllm"], pool, pod, release, report)
+    engines = [model for model in repository.at_start if model.backend == "vllm"]
+    check_vllm(engines, pool, pod, release, report, nodes=spec.nodes)
     for model in repository.at_start:
         if sized := sized_llm(model, repository.contents):
-            check_llm(model.name, sized, pool, pod, report.at("models"))
+            check_llm(model.name, sized, pool, pod, report.at("models"), nodes=spec.nodes)
         elif file := unread_config(model, repository.contents):
             report.at("models").warn(
                 "llm-config",

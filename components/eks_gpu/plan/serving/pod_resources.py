@@ -10,7 +10,7 @@ from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.plan.pools.sharing import Slot
 from eks_gpu.plan.serving.pod_disk import PodDisk
 from eks_gpu.plan.serving.weights import Weights
-from eks_gpu.spec.triton import TritonSpec, cpu_millis, memory_mib
+from eks_gpu.spec.triton import Backend, TritonSpec, cpu_millis, memory_mib
 
 # Defaults leave a tenth of the node for DaemonSets that eks-gpu does not know of, such as a log shipper.
 _USED = 0.9
@@ -73,12 +73,14 @@ def plan_resources(
             " Set `memory`, share the GPU fewer ways, or use a larger instance type.",
         )
     _check_gpu_memory(spec, pool, slot, report.at("gpuMemoryGib"))
+    # Each pod of a group downloads all of the weights, though it loads only its own layers.
+    disk = PodDisk(spec, pool, slot.memory_gib * spec.gpus * spec.nodes, share)
     return PodResources(
         slot=slot,
         slots=spec.gpus,
         cpu_millis=cpu,
         memory_mib=memory,
-        disk_mib=PodDisk(spec, pool, slot.memory_gib * spec.gpus, share).reserve_mib(models_bytes, weights, report),
+        disk_mib=disk.reserve_mib(models_bytes, weights, report),
         shared_memory_mib=_shared_memory_mib(spec, pool, memory, report.at("sharedMemory")),
     )
 
@@ -103,6 +105,8 @@ def _slot(spec: TritonSpec, pool: PoolPlan, report: Report) -> Slot | None:
 
 def _gpus_fit(spec: TritonSpec, pool: PoolPlan, slot: Slot, report: Report) -> bool:
     mode = pool.sharing.mode
+    if spec.spans_nodes and mode != "whole":
+        return False  # the group's own finding says why
     if spec.gpus > 1 and mode != "whole":
         instead = "a larger profile" if mode == "mig" else "a pool with fewer `replicas`"
         report.error(
@@ -111,10 +115,11 @@ def _gpus_fit(spec: TritonSpec, pool: PoolPlan, slot: Slot, report: Report) -> b
             f" Remove `gpus`, and use {instead} or a pool of whole GPUs.",
         )
     elif spec.gpus > slot.per_node:
+        across = " and raise `nodes`" if spec.backend is Backend.VLLM else ""
         report.error(
             "too-many-gpus",
             f"A pod runs on one node, and {pool.machine.type.name} has {slot.per_node} of the {spec.gpus} GPUs asked"
-            " for. Lower `gpus`, or use an instance type with more.",
+            f" for. Lower `gpus`{across}, or use an instance type with more.",
         )
     return not report.errors
 

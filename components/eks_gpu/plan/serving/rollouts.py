@@ -24,6 +24,10 @@ class Tenant:
     pod: PodResources
 
     @property
+    def most_pods(self) -> int:
+        return self.spec.replicas.max * self.spec.nodes
+
+    @property
     def needs(self) -> Amounts:
         pod = self.pod
         return {
@@ -49,7 +53,7 @@ def plan_rollouts(pool: PoolPlan, tenants: Sequence[Tenant], report: Report) -> 
     """The report is at `triton`. A pool that is asked for too much gives no rollouts."""
     if not _totals_fit(pool, tenants, report):
         return {}
-    peak = {tenant.name: tenant.spec.replicas.max for tenant in tenants}
+    peak = {tenant.name: tenant.most_pods for tenant in tenants}
     if not _packs(pool, tenants, peak):
         report.at(max(tenants, key=lambda tenant: tenant.pod.slots).name, "replicas").warn(
             "tight-packing",
@@ -79,7 +83,7 @@ def _totals_fit(pool: PoolPlan, tenants: Sequence[Tenant], report: Report) -> bo
         return True
     more = f"raise the pool's nodes.max to {nodes} or more" if nodes <= MAX_NODES else "use larger nodes"
     if kind == _DISK and pool.scratch_gib == pool.spec.disk_gib:  # disk is far cheaper than nodes
-        pods = -(-sum(tenant.spec.replicas.max for tenant in tenants) // max(1, pool.max_nodes))
+        pods = -(-sum(tenant.most_pods for tenant in tenants) // max(1, pool.max_nodes))
         gib = math.ceil(pods * max(tenant.pod.disk_mib for tenant in tenants) / 1024) + IMAGES_GIB
         if all(count <= pool.max_nodes for count, _, _, other in demands if other != _DISK):
             more = f"raise the pool's diskGib to {gib}"
@@ -96,13 +100,13 @@ def _demands(pool: PoolPlan, tenants: Sequence[Tenant]) -> Iterator[tuple[int, l
     """The fewest nodes, who asks, why, and of what. A node has amount // n places for pods of n or more."""
     for kind, per_node in _node(pool).items():
         users = [tenant for tenant in tenants if kind in tenant.needs and tenant.spec.replicas.max]
-        asked = sum(tenant.needs[kind] * tenant.spec.replicas.max for tenant in users)
-        parts = ", ".join(f"{t.name} {t.needs[kind] * t.spec.replicas.max}" for t in users)
+        asked = sum(tenant.needs[kind] * tenant.most_pods for tenant in users)
+        parts = ", ".join(f"{t.name} {t.needs[kind] * t.most_pods}" for t in users)
         problem = f"{asked} {kind} are asked for at most ({parts}), and each node has {per_node}"
         yield _nodes_for(asked, per_node), users, problem, kind
         for size in sorted({tenant.needs[kind] for tenant in users}):
             large = [tenant for tenant in users if tenant.needs[kind] >= size]
-            pods, places = sum(tenant.spec.replicas.max for tenant in large), per_node // size
+            pods, places = sum(tenant.most_pods for tenant in large), per_node // size
             problem = f"{pods} pods of {_names(large)} need {size} {kind} each, and a node holds {places} of them"
             yield _nodes_for(pods, places), large, problem, kind
 
@@ -129,16 +133,18 @@ def _packs(pool: PoolPlan, tenants: Sequence[Tenant], pods: Mapping[str, int]) -
 
 def _rollout(pool: PoolPlan, tenant: Tenant, tenants: Sequence[Tenant], report: Report) -> Rollout:
     replicas = tenant.spec.replicas
-    one_more = {tenant.name: replicas.max + 1}
-    if replicas.max == 0 or _packs(pool, tenants, {t.name: t.spec.replicas.max for t in tenants} | one_more):
+    one_more = {tenant.name: tenant.most_pods + tenant.spec.nodes}
+    if replicas.max == 0 or _packs(pool, tenants, {t.name: t.most_pods for t in tenants} | one_more):
         return _NEW_POD_FIRST
+    if tenant.spec.spans_nodes:
+        return _old_group_first(pool, tenant, report)
     if replicas.scales:
         # Kubernetes rounds this down: no pod goes first while there are few, and one does when the pool is full.
         return Rollout(max_surge=1, max_unavailable=f"{math.ceil(100 / replicas.max)}%")
     if replicas.max > 1:
         return _OLD_POD_FIRST
     fix = f"Raise nodes.max of pool {pool.name} to {pool.max_nodes + 1}; the further node runs only when it is needed."
-    if _packs(pool, tenants, {t.name: t.spec.replicas.min for t in tenants} | one_more):
+    if _packs(pool, tenants, {t.name: t.spec.replicas.min * t.spec.nodes for t in tenants} | one_more):
         report.warn(
             "update-may-wait",
             f"While the pool's other services are at their maximum, an update of {tenant.name} has no room for its"
@@ -150,6 +156,18 @@ def _rollout(pool: PoolPlan, tenant: Tenant, tenants: Sequence[Tenant], report: 
         f"{tenant.name} has one pod and no room for a second, so an update stops it before its successor starts,"
         f" and a broken model leaves nothing serving. {fix}",
     )
+    return _OLD_POD_FIRST
+
+
+def _old_group_first(pool: PoolPlan, tenant: Tenant, report: Report) -> Rollout:
+    """Pods are placed one by one, so a further group with too little room would hold nodes and never start."""
+    if tenant.spec.replicas.min == 1:
+        report.warn(
+            "update-has-gap",
+            f"Pool {pool.name} has no room for a further group of {tenant.name}, so an update may stop its only group"
+            f" before the next starts. Raise the pool's nodes.max to {pool.max_nodes + tenant.spec.nodes}; the further"
+            " nodes run only when they are needed.",
+        )
     return _OLD_POD_FIRST
 
 

@@ -11,6 +11,7 @@ from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.plan.serving.downloads import check_downloads
 from eks_gpu.plan.serving.engine_metrics import check_engine_metrics
 from eks_gpu.plan.serving.engines import Engines, check_engines, plan_engines
+from eks_gpu.plan.serving.groups import SET_SUFFIX, Group, across_nodes, plan_group
 from eks_gpu.plan.serving.https import Https, check_https, plan_https
 from eks_gpu.plan.serving.image import Image, plan_image
 from eks_gpu.plan.serving.launch import GRPC_PORT, HTTP_PORT, OPENAI_PORT, Launch, plan_launch
@@ -24,7 +25,7 @@ from eks_gpu.plan.serving.pod_resources import PodResources, plan_resources
 from eks_gpu.plan.serving.rollouts import Rollout, Tenant, plan_rollouts
 from eks_gpu.plan.serving.scaling import Scaling, plan_scaling
 from eks_gpu.plan.serving.weights import plan_weights
-from eks_gpu.spec.triton import Api, TritonSpec
+from eks_gpu.spec.triton import Api, Backend, TritonSpec
 
 HEADLESS_SUFFIX, VPC_SUFFIX = "-headless", "-vpc"
 
@@ -43,6 +44,7 @@ class ServicePlan:
     model_files: ModelFiles | None
     engines: Engines | None
     mirror: Mirror = NO_MIRROR
+    group: Group | None = None
 
     @property
     def image(self) -> str:
@@ -50,7 +52,7 @@ class ServicePlan:
 
     @property
     def startup_seconds(self) -> int:
-        return 60 * (self.spec.startup_minutes or (45 if self.spec.is_llm or self.engines else 30))
+        return self.spec.startup_seconds
 
     @property
     def drain_seconds(self) -> int:
@@ -64,6 +66,9 @@ class ServicePlan:
     @property
     def update_seconds(self) -> int:
         """Pods are replaced in turn. The first may need a node and the image; the others take a freed slot."""
+        if self.group:  # each downloads its weights anew, and a further group comes before the first is replaced
+            turns = max(1, self.spec.replicas.max) + self.rollout.max_surge
+            return turns * (self.startup_seconds + self.grace_seconds)
         further = max(0, self.spec.replicas.max - 1)
         return self.startup_seconds + self.drain_seconds + further * (self.startup_seconds // 4 + self.drain_seconds)
 
@@ -102,6 +107,7 @@ class _Draft:
     scaling: Scaling | None
     model_files: ModelFiles | None
     cuda_processes: int
+    group: Group | None
 
 
 def plan_services(
@@ -148,6 +154,7 @@ def plan_services(
                     scaling=draft.scaling,
                     model_files=draft.model_files,
                     engines=plan_engines(name, draft.tenant.spec, draft.image.reference, pool, draft.tenant.pod),
+                    group=draft.group,
                 )
     return dict(sorted(plans.items()))
 
@@ -167,12 +174,18 @@ def _draft(
     loading = plan_loading(spec, report.at("args"))
     model_files = _model_files(spec, report, root)
     repository = _repository(model_files.contents if model_files else bucket, loading, report)
+    if repository and spec.spans_nodes and spec.backend is Backend.VLLM:
+        repository = across_nodes(spec, repository, report.at("models"))
     known_errors = len(report.errors)
     size = sum(model_files.contents.sizes.values()) if model_files else _bytes_fetched(spec, repository)
     weights = plan_weights(spec, repository)
     pod = plan_resources(spec, pool, report, models_bytes=size, weights=weights) if pool else None
     fits_a_node = len(report.errors) == known_errors
     image = plan_image(spec, pool, report)
+    known_errors = len(report.errors)
+    group = plan_group(name, spec, pool, image.release, report)
+    if len(report.errors) > known_errors:
+        pod = None  # what it would need of the pool is not worth a second error
     if repository:
         check_fit(
             spec, repository, pool, pod, image.release, report.lenient() if loading.survives_a_bad_model else report
@@ -180,11 +193,11 @@ def _draft(
     if not has_internet:
         check_downloads(spec, repository, report)
     check_engines(spec, repository, report.at("optimize"))
-    launch = plan_launch(spec, repository, image.release, report)
+    launch = plan_launch(spec, repository, image.release, report, group)
     scaling = plan_scaling(name, spec, repository, report.at("autoscaling"))
     check_engine_metrics(spec, repository, image.release, report)
     return (
-        _Draft(Tenant(name, spec, pod), image, launch, scaling, model_files, cuda_processes(repository))
+        _Draft(Tenant(name, spec, pod), image, launch, scaling, model_files, cuda_processes(repository), group)
         if pod and fits_a_node
         else None
     )
@@ -229,7 +242,7 @@ def _check_names(name: str, services: Mapping[str, TritonSpec], teams: Collectio
         )
     if (namespace, name) == ("default", "kubernetes"):
         report.error("name-taken", "The API server's own Service has this name. Rename the service.")
-    for suffix in (HEADLESS_SUFFIX, VPC_SUFFIX):
+    for suffix in (HEADLESS_SUFFIX, VPC_SUFFIX, SET_SUFFIX):
         other = name.removesuffix(suffix)
-        if other != name and other in services:
+        if other != name and other in services and (suffix != SET_SUFFIX or services[other].spans_nodes):
             report.error("name-taken", f"{other} keeps the name {name} for one of its Services. Rename this service.")

@@ -13,16 +13,21 @@ from eks_gpu.plan.serving.vllm_arguments import check_arguments
 _FIRST_TO_CHECK_PIPELINES = "26.01"
 
 
-def check_vllm(models: Sequence[Model], pool: PoolPlan, pod: PodResources, release: str, report: Report) -> None:
+def check_vllm(
+    models: Sequence[Model], pool: PoolPlan, pod: PodResources, release: str, report: Report, *, nodes: int = 1
+) -> None:
     """`report` is at the service."""
     gpu = pool.machine.type.gpu
     for model in models:
         check_arguments(model, report.at("models"))
-        if (used := _gpus_used(model)) > pod.slots:
+        if nodes == 1 and (used := _gpus_used(model)) > pod.slots:
+            whole, rest = divmod(used, count := pool.machine.type.gpu_count)
+            spans = whole > 1 and not rest and pool.sharing.mode == "whole"
+            across = f", or set `gpus: {count}` and `nodes: {whole}`" if spans else ""
             report.at("gpus").error(
                 "vllm-gpus",
                 f"{model.name}'s model.json spreads it over {used} GPUs, and each pod gets {pod.slots}."
-                f" {more_gpus(pool, used)}, or lower its parallel sizes.",
+                f" {more_gpus(pool, used)}{across}, or lower its parallel sizes.",
             )
         checked = ("tensor", "pipeline") if release >= _FIRST_TO_CHECK_PIPELINES else ("tensor",)
         if _gpus_used(model, checked) > 1 and any(group.is_on_gpus for group in model.groups):

@@ -1,4 +1,4 @@
-"""What keeps callers out of a Triton service: its key's value, and its NetworkPolicy."""
+"""What keeps callers out of a Triton service: its key's value, and its NetworkPolicies."""
 
 from typing import Any
 
@@ -10,7 +10,8 @@ from eks_gpu.plan.network import NetworkPlan
 from eks_gpu.plan.serving import ServicePlan
 from eks_gpu.plan.serving.api_key import KEY_VARIABLE, check_key_value
 from eks_gpu.plan.serving.callers import ingress_rules
-from eks_gpu.resources.serving.pod import selector
+from eks_gpu.plan.serving.groups import Group
+from eks_gpu.resources.serving.pod import every_pod, selector
 
 
 def secret_value(plan: ServicePlan, variable: str, value: pulumi.Input[str]) -> pulumi.Output[str]:
@@ -44,6 +45,20 @@ def network_policy(
             "pod_selector": {"match_labels": selector(plan)},
             "policy_types": ["Ingress"],
             "ingress": pulumi.Output.from_input(prometheus_url).apply(rules),
+        },
+        opts=opts,
+    )
+
+
+def group_policy(name: str, plan: ServicePlan, group: Group, opts: pulumi.ResourceOptions) -> networking.NetworkPolicy:
+    """vLLM's nodes talk on ports that it picks as it starts, and whoever reaches those can run code in the pod."""
+    return networking.NetworkPolicy(
+        f"{name}.group",
+        metadata={"name": group.name, "namespace": plan.spec.namespace, "labels": selector(plan)},
+        spec={
+            "pod_selector": every_pod(plan),
+            "policy_types": ["Ingress"],
+            "ingress": [{"from_": [{"pod_selector": every_pod(plan)}]}],
         },
         opts=opts,
     )

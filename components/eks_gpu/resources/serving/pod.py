@@ -5,17 +5,21 @@ from typing import cast
 
 import pulumi
 from pulumi_kubernetes.core import v1 as core
+from pulumi_kubernetes.meta import v1 as meta
 
 from eks_gpu.core.names import GENERATION_LABEL
 from eks_gpu.core.versions import AWS_CLI_IMAGE
 from eks_gpu.plan.serving import ServicePlan
+from eks_gpu.plan.serving.api_key import KEY_VARIABLE
 from eks_gpu.plan.serving.engines import ENGINES, sync_command
+from eks_gpu.plan.serving.groups import ADDRESS_VARIABLE, FABRIC_CONTAINER, JOINED_FILE, WORKER_APP, Group
 from eks_gpu.plan.serving.launch import HOME, REPOSITORY_VARIABLE
 from eks_gpu.plan.serving.local_copy import COPY_CONTAINER, LOCAL_REPOSITORY, copy_command
 from eks_gpu.plan.serving.pod_resources import PodResources
 from eks_gpu.resources.serving.model_access import ModelSource
 from eks_gpu.resources.storage.claim import Claim
 
+_APP = "app.kubernetes.io/name"
 _USER = 1000  # triton-server in NVIDIA's images
 _PROBE_SECONDS = 5
 _CONFINED: core.SecurityContextArgsDict = {
@@ -27,7 +31,17 @@ _CONFINED: core.SecurityContextArgsDict = {
 
 def selector(plan: ServicePlan) -> dict[str, str]:
     """A Deployment's selector cannot change, so nothing may ever be added here."""
-    return {"app.kubernetes.io/name": "triton", "app.kubernetes.io/instance": plan.name}
+    return {_APP: "triton", "app.kubernetes.io/instance": plan.name}
+
+
+def every_pod(plan: ServicePlan) -> meta.LabelSelectorArgsDict:
+    """`selector` leaves a group's workers out."""
+    if plan.group is None:
+        return {"match_labels": selector(plan)}
+    return {
+        "match_labels": {key: value for key, value in selector(plan).items() if key != _APP},
+        "match_expressions": [{"key": _APP, "operator": "In", "values": [selector(plan)[_APP], WORKER_APP]}],
+    }
 
 
 def pod_template(
@@ -37,11 +51,15 @@ def pod_template(
     secret_name: pulumi.Input[str] | None,
     knows_its_nodes: bool,
     claims: Mapping[str, Claim] | None = None,
+    is_worker: bool = False,
 ) -> core.PodTemplateSpecArgsDict:
     volumes = _volumes(plan) | _claimed(plan, claims or {})
     scheduling = plan.pool.scheduling
     # It takes the pods to a pool's successor by a rollout, before the old nodes are drained.
     generation = plan.pool.identity.generation
+    container = _container(plan, models, secret_name, volumes)
+    if is_worker and plan.group:
+        container = _worker(container, plan.group)
     spec: core.PodSpecArgsDict = {
         "service_account_name": plan.name,
         # IRSA mounts a token of its own; Triton has no use for the Kubernetes API.
@@ -69,14 +87,17 @@ def pod_template(
             "fs_group": _USER,
             "seccomp_profile": {"type": "RuntimeDefault"},
         },
-        "containers": [_container(plan, models, secret_name, volumes)],
+        "containers": [container],
         "volumes": list({volume["name"]: volume for volume in volumes.values()}.values()),  # one may have two paths
     }
     if not knows_its_nodes:  # those that a user made have no such label
         spec["affinity"] = _preferring(generation)
     if plan.launch.copies_models:
-        spec["init_containers"] = _preparing(plan, models, secret_name, volumes)
-    return {"metadata": {"labels": selector(plan), "annotations": _eviction(plan)}, "spec": spec}
+        spec["init_containers"] = [*_fabric_check(plan, container), *_preparing(plan, models, secret_name, volumes)]
+    if plan.group:
+        del spec["topology_spread_constraints"]  # each pod fills a node, and a group is fastest in one zone
+    labels = selector(plan) | ({_APP: WORKER_APP} if is_worker else {})
+    return {"metadata": {"labels": labels, "annotations": _eviction(plan)}, "spec": spec}
 
 
 def _preferring(generation: str) -> core.AffinityArgsDict:
@@ -90,7 +111,9 @@ def _preferring(generation: str) -> core.AffinityArgsDict:
 def _eviction(plan: ServicePlan) -> dict[str, str]:
     # Either way the answer is explicit, since emptyDir volumes would pin the node. A pod that may be the service's only
     # one is not moved to save a node; this does not hold up a drain.
-    return {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true" if plan.spec.replicas.min > 1 else "false"}
+    # Nor is one of a group: it fills its node, and would take the others with it.
+    may_move = plan.spec.replicas.min > 1 and plan.group is None
+    return {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true" if may_move else "false"}
 
 
 def _volumes(plan: ServicePlan) -> dict[str, core.VolumeArgsDict]:
@@ -127,16 +150,17 @@ def _container(
     volumes: Mapping[str, core.VolumeArgsDict],
 ) -> core.ContainerArgsDict:
     pod, launch = plan.pod, plan.launch
+    starter, devices = (plan.group.member_arguments(), plan.group.devices) if plan.group else ([], {})
     live: core.HTTPGetActionArgsDict = {"port": launch.health.port, "path": launch.health.live}
     ready: core.HTTPGetActionArgsDict = {"port": launch.health.port, "path": launch.health.ready}
     container: core.ContainerArgsDict = {
         "name": "triton",
         "image": plan.image,
         # In `args` with no `command`, the server runs behind NVIDIA's entrypoint.
-        "args": models.url.apply(launch.args),
+        "args": models.url.apply(lambda url: [*starter, *launch.args(url)]),
         "env": _environment(plan, models, secret_name),
         "ports": [{"name": name, "container_port": port} for name, port in launch.ports.items()],
-        "resources": _resources(pod, {pod.slot.resource: str(pod.slots)}),
+        "resources": _resources(pod, {pod.slot.resource: str(pod.slots), **devices}),
         "startup_probe": _probe(live, plan.startup_seconds),
         "readiness_probe": _probe(ready, 15),
         "liveness_probe": _probe(live, 60),
@@ -148,6 +172,36 @@ def _container(
     if launch.command:
         container["command"] = list(launch.command)
     return container
+
+
+def _worker(leader: core.ContainerArgsDict, group: Group) -> core.ContainerArgsDict:
+    """It serves no caller, so it has neither ports nor the key. Its leader's probes judge the whole group."""
+    variables = cast("list[core.EnvVarArgsDict]", leader["env"])
+    return {
+        **_beside(leader, "vllm", group.member_arguments()),
+        "env": [variable for variable in variables if variable["name"] != KEY_VARIABLE],
+        # One that still waits for its group must not hold up a drain.
+        "readiness_probe": {"exec_": {"command": ["test", "-e", JOINED_FILE]}, "timeout_seconds": _PROBE_SECONDS},
+    }
+
+
+def _fabric_check(plan: ServicePlan, server: core.ContainerArgsDict) -> list[core.ContainerArgsDict]:
+    group = plan.group
+    return [_beside(server, FABRIC_CONTAINER, group.fabric_check_arguments())] if group and group.efa_devices else []
+
+
+def _beside(server: core.ContainerArgsDict, name: str, arguments: list[str]) -> core.ContainerArgsDict:
+    """Another program in the server's surroundings. The kubelet hands an init container's devices on to the server."""
+    return {
+        "name": name,
+        "image": server["image"],
+        "args": arguments,
+        "env": server["env"],
+        "resources": server["resources"],
+        "termination_message_policy": "FallbackToLogsOnError",
+        "security_context": _CONFINED,
+        "volume_mounts": server["volume_mounts"],
+    }
 
 
 def _preparing(
@@ -176,25 +230,15 @@ def _preparing(
     copy = aws_cli(COPY_CONTAINER, models.url.apply(copy_command), LOCAL_REPOSITORY)
     if not (plan.engines and (cache := models.engine_cache) is not None):
         return [copy]
-    server = _container(plan, models, secret_name, volumes)
-    build: core.ContainerArgsDict = {
-        "name": "build-engines",
-        "image": plan.image,
-        "args": plan.engines.build_arguments(),
-        "env": server["env"],
-        "resources": server["resources"],  # the kubelet hands the same GPU or slice on to the server
-        "termination_message_policy": "FallbackToLogsOnError",
-        "security_context": _CONFINED,
-        "volume_mounts": server["volume_mounts"],
-    }
+    build = _beside(_container(plan, models, secret_name, volumes), "build-engines", plan.engines.build_arguments())
     fetch = aws_cli("fetch-engines", cache.apply(lambda url: sync_command(url, ENGINES)), ENGINES)
     save = aws_cli("save-engines", cache.apply(lambda url: sync_command(ENGINES, url)), ENGINES)
     return [copy, fetch, build, save]
 
 
-def _resources(pod: PodResources, gpus: Mapping[str, str]) -> core.ResourceRequirementsArgsDict:
+def _resources(pod: PodResources, devices: Mapping[str, str]) -> core.ResourceRequirementsArgsDict:
     # No CPU limit, which would only throttle, and none for disk, which would evict a pod that has room.
-    limits = {**gpus, "memory": _mebibytes(pod.memory_mib)}
+    limits = {**devices, "memory": _mebibytes(pod.memory_mib)}
     cpu = f"{pod.cpu_millis}m" if pod.cpu_millis % 1000 else str(pod.cpu_millis // 1000)
     return {"requests": {**limits, "cpu": cpu, "ephemeral-storage": _mebibytes(pod.disk_mib)}, "limits": limits}
 
@@ -209,6 +253,8 @@ def _environment(
         **plan.launch.env,
     }
     variables: list[core.EnvVarArgsDict] = [{"name": name, "value": value} for name, value in plain.items()]
+    if plan.group:
+        variables.append({"name": ADDRESS_VARIABLE, "value_from": {"field_ref": {"field_path": "status.podIP"}}})
     if secret_name is not None:
         for name in sorted(plan.launch.secret_env):
             variables.append({"name": name, "value_from": {"secret_key_ref": {"name": secret_name, "key": name}}})

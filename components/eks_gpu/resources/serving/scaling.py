@@ -6,6 +6,7 @@ import pulumi
 from pulumi_kubernetes.apiextensions import CustomResource
 
 from eks_gpu.plan.serving import ServicePlan
+from eks_gpu.plan.serving.groups import SET_API, SET_KIND
 from eks_gpu.plan.serving.scaling import Scaling
 from eks_gpu.resources.serving.pod import selector
 from eks_gpu.resources.serving.traffic import scraped_labels
@@ -31,9 +32,11 @@ def service_monitor(
 def scaled_object(
     name: str, plan: ServicePlan, scaling: Scaling, prometheus_url: pulumi.Input[str], opts: pulumi.ResourceOptions
 ) -> CustomResource:
+    group = plan.group
+    target = {"apiVersion": SET_API, "kind": SET_KIND, "name": group.name} if group else {"name": plan.name}
     behavior = {
         # A queue keeps growing while new pods load, so the full answer to it would be far too many GPUs.
-        "scaleUp": {"stabilizationWindowSeconds": 0, "policies": _pace(percent=100, pods=2)},
+        "scaleUp": {"stabilizationWindowSeconds": 0, "policies": _pace(percent=100, pods=1 if group else 2)},
         "scaleDown": {"stabilizationWindowSeconds": scaling.scale_down_seconds, "policies": _pace(percent=25, pods=1)},
     }
     triggers = [
@@ -57,7 +60,7 @@ def scaled_object(
         kind="ScaledObject",
         metadata={"name": plan.name, "namespace": plan.spec.namespace, "labels": selector(plan)},
         spec={
-            "scaleTargetRef": {"name": plan.name},
+            "scaleTargetRef": target,
             "minReplicaCount": plan.spec.replicas.min,
             "maxReplicaCount": plan.spec.replicas.max,
             "advanced": {"horizontalPodAutoscalerConfig": {"behavior": behavior}},

@@ -8,7 +8,15 @@ import pulumi_aws as aws
 from pulumi_kubernetes.core import v1 as core
 
 from eks_gpu.core.names import CLUSTER_TAG, digest
-from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK, Chart
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    GPU_OPERATOR,
+    KEDA,
+    LEADER_WORKER_SET,
+    LOAD_BALANCER_CONTROLLER,
+    PROMETHEUS_STACK,
+    Chart,
+)
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.resources.addons.helm_release import HelmAddon
 from eks_gpu.resources.cluster.handle import ClusterHandle
@@ -91,6 +99,7 @@ class Serving(Component):
                     gpus=installed(GPU_OPERATOR, AUTOSCALER),
                     monitoring=installed(PROMETHEUS_STACK),
                     keda=installed(KEDA),
+                    leader_worker_set=installed(LEADER_WORKER_SET),
                     load_balancer_controller=[*controller, *(entrances.ready if entrances and service.https else ())],
                 ),
                 opts=self.child(),

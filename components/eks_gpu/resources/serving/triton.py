@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import pulumi
+from pulumi_kubernetes.apiextensions import CustomResource
 from pulumi_kubernetes.apps import v1 as apps
 from pulumi_kubernetes.core import v1 as core
 from pulumi_kubernetes.networking import v1 as networking
@@ -23,11 +24,12 @@ from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component, heeded
 from eks_gpu.resources.iam import irsa_role
 from eks_gpu.resources.pools.gpu_pool import GpuNodePool
-from eks_gpu.resources.serving.access import network_policy, secret_value
+from eks_gpu.resources.serving.access import group_policy, network_policy, secret_value
+from eks_gpu.resources.serving.group import ALL_GROUPS_READY, leader_worker_set
 from eks_gpu.resources.serving.https import Entrance, balancer_hostname, certificate, dns_record, ingresses
 from eks_gpu.resources.serving.model_access import ModelSource, provide_models
 from eks_gpu.resources.serving.model_store import ModelStore
-from eks_gpu.resources.serving.pod import pod_template, selector
+from eks_gpu.resources.serving.pod import every_pod, pod_template, selector
 from eks_gpu.resources.serving.scaling import scaled_object, service_monitor
 from eks_gpu.resources.serving.traffic import cluster_services, internal_load_balancer
 from eks_gpu.resources.storage.claim import Claim
@@ -51,6 +53,7 @@ class TritonDependencies:
     monitoring: Sequence[pulumi.Resource] = ()
     keda: Sequence[pulumi.Resource] = ()
     load_balancer_controller: Sequence[pulumi.Resource] = ()
+    leader_worker_set: Sequence[pulumi.Resource] = ()
 
 
 class Triton(Component):
@@ -59,7 +62,8 @@ class Triton(Component):
 
     `pool` is the nodes, or for those that are made elsewhere their description, and `neighbours` the other services
     on them. A folder of models is read from `root` and needs a `store`. With `prometheus_url` the service gets a
-    ServiceMonitor; a range of replicas needs that and KEDA, and `expose` the AWS Load Balancer Controller.
+    ServiceMonitor; a range of replicas needs that and KEDA, and `expose` the AWS Load Balancer Controller. With
+    `nodes` it needs LeaderWorkerSet and a CNI that enforces NetworkPolicies, and `deployment` is the set.
     """
 
     def __init__(
@@ -126,9 +130,12 @@ class Triton(Component):
         )
         secret_name = self._secret(name, plan, secrets, after) if plan.launch.secret_env else None
         needed = [account, *models.ready, *nodes, *after.gpus]
-        if spec.allow_from is not None:
+        if spec.allow_from is not None or plan.group:
             options = self.child(after.namespace)
-            needed.append(network_policy(name, plan, network=_network, prometheus_url=prometheus_url, opts=options))
+            callers = network_policy(name, plan, network=_network, prometheus_url=prometheus_url, opts=options)
+            needed.append(callers)
+            if plan.group:  # by itself, its policy would shut the callers out too
+                needed += [group_policy(name, plan, plan.group, self.child([callers])), *after.leader_worker_set]
         main_service = cluster_services(name, plan, self.child(after.namespace))
         subnets = (cluster.subnet_ids or None) if subnet_ids is None else subnet_ids
         entrance = _entrance or Entrance(subnet_ids=subnet_ids if spec.https and spec.https.public else subnets)
@@ -137,9 +144,9 @@ class Triton(Component):
         # Whichever checks the callers comes first, so that a change between token and key leaves no gap.
         if spec.https and spec.https.jwt:
             routes = publish(routable)
-            self.deployment = self._deployment(name, plan, models, secret_name, [*needed, *routes])
+            self.deployment = self._workload(name, plan, models, secret_name, [*needed, *routes])
         else:
-            self.deployment = self._deployment(name, plan, models, secret_name, needed)
+            self.deployment = self._workload(name, plan, models, secret_name, needed)
             routes = publish([*routable, self.deployment])
         self._disruption_budget(name, plan, after)
         if prometheus_url is not None:
@@ -191,27 +198,40 @@ class Triton(Component):
         )
         return secret.metadata.apply(lambda metadata: metadata.name or "")
 
-    def _deployment(
+    def _workload(
         self,
         name: str,
         plan: ServicePlan,
         models: ModelSource,
         secret_name: pulumi.Output[str] | None,
         depends_on: Sequence[pulumi.Resource],
-    ) -> apps.Deployment:
+    ) -> apps.Deployment | CustomResource:
         annotations = {
-            "pulumi.com/waitFor": _ROLLED_OUT,
+            "pulumi.com/waitFor": ALL_GROUPS_READY if plan.group else _ROLLED_OUT,
             "pulumi.com/timeoutSeconds": str(plan.update_seconds),
             # Takes fields back from an autoscaler that has gone, and from `kubectl scale` or `rollout undo`.
             "pulumi.com/patchForce": "true",
         }
         if not plan.can_start:
             annotations["pulumi.com/skipAwait"] = "true"
+        # Leaving the count out is not enough: when a fixed service starts to scale, that would drop it to one pod.
+        opts = self.child(depends_on, ignore_changes=["spec.replicas"] if plan.scaling else None)
+        template = partial(
+            pod_template,
+            plan,
+            models=models,
+            secret_name=secret_name,
+            knows_its_nodes=self._knows_its_nodes,
+            claims=self._claims,
+        )
+        if plan.group:
+            leader, worker = template(), template(is_worker=True)
+            return leader_worker_set(
+                name, plan, plan.group, leader=leader, worker=worker, annotations=annotations, opts=opts
+            )
         spec: apps.DeploymentSpecArgsDict = {
             "selector": {"match_labels": selector(plan)},
-            "template": pod_template(
-                plan, models=models, secret_name=secret_name, knows_its_nodes=self._knows_its_nodes, claims=self._claims
-            ),
+            "template": template(),
             "strategy": {
                 "type": "RollingUpdate",
                 "rolling_update": {
@@ -235,8 +255,7 @@ class Triton(Component):
                 "annotations": annotations,
             },
             spec=spec,
-            # Leaving the count out is not enough: when a fixed service starts to scale, that would drop it to one pod.
-            opts=self.child(depends_on, ignore_changes=["spec.replicas"] if plan.scaling else None),
+            opts=opts,
         )
 
     def _disruption_budget(self, name: str, plan: ServicePlan, after: TritonDependencies) -> None:
@@ -244,9 +263,10 @@ class Triton(Component):
             name,
             metadata={"name": plan.name, "namespace": plan.spec.namespace, "labels": selector(plan)},
             spec={
-                "selector": {"match_labels": selector(plan)},
-                # Rounded up, so one pod may always go; and a pod that is broken anyway never holds a drain.
-                "max_unavailable": "33%",
+                "selector": every_pod(plan),
+                # Rounded up, so one pod may always go; and a pod that is broken anyway never holds a drain. Any pod
+                # takes its group with it, so there the next must wait until that group is ready again.
+                "max_unavailable": 1 if plan.group else "33%",
                 "unhealthy_pod_eviction_policy": "AlwaysAllow",
             },
             opts=self.child(after.namespace),
