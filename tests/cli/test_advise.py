@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from eks_gpu.cli import main
+from eks_gpu.hardware import catalog
 from tests.support.llm_configs import LLAMA_70B
 from tests.support.triton import write_tree
 
@@ -117,3 +118,14 @@ def test_wrong_usage(capsys, arguments, says):
     code, out, err = advise(capsys, arguments)
     assert (code, out) == (2, "")
     assert says in err
+
+
+def test_a_model_that_no_node_holds_is_offered_several_with_efa(capsys):
+    code, out, _ = advise(capsys, "--gpu-memory 3000 --replicas 2 --json")
+    cheapest = json.loads(out)[0]
+    assert (code, cheapest["pool"]["fabric"], cheapest["pool"]["nodes"]["max"]) == (0, "efa", 2 * cheapest["nodes"])
+    gpu = next(each for each in catalog.usable_types() if each.name == cheapest["pool"]["instanceType"]).gpu
+    assert (cheapest["nodes"] - 1) * cheapest["gpus"] * gpu.usable_gib < 3000
+    assert cheapest["nodes"] * cheapest["gpus"] * gpu.usable_gib > 3000
+    assert f"`nodes: {cheapest['nodes']}`" in " ".join(advise(capsys, "--gpu-memory 3000")[1].split())
+    assert advise(capsys, "--gpu-memory 3000 --max-gpus 8")[0] != 0

@@ -252,8 +252,8 @@ def _too_much_gpu_memory(need: Need, types: list[InstanceType]) -> Iterator[str]
         f" {largest.name}, with room for {largest.gpu.usable_gib - PROCESS_OVERHEAD_GIB:g} GiB."
     )
     if need.splits:
-        several = f"Nor do {need.spans[-1].nodes} nodes: it needs quantizing." if need.spans else ""
-        yield f"No node holds it across {need.splits[-1][0]} GPUs either. {several or 'Raise --max-gpus.'}"
+        nodes = f"more than {max(span.nodes for span in need.spans)}" if need.spans else "several"
+        yield f"No node holds it across {need.splits[-1][0]} GPUs either: it needs quantizing, or {nodes} nodes."
 
 
 def _elsewhere(need: Need) -> list[str]:
