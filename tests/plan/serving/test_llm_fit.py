@@ -89,7 +89,13 @@ def test_what_is_said_to_fit_does(check, instance_type):
         (LLAMA_8B, "g6.2xlarge", {"max_model_len": 32768}, "warning", "leaves under 2 GiB"),
         (LLAMA_70B, "g6.2xlarge", {"cpu_offload_gb": 120}, "warning", "131.4 GiB"),
         (LLAMA_70B | {"model_type": "jamba"}, "g6.2xlarge", {}, "warning", "131.4 GiB"),
-        (LLAMA_70B | {"num_hidden_layers": 2000}, "g6.2xlarge", {"pool": {"diskGib": 9000}}, "error", "the experimental `nodes: 8`"),
+        (
+            LLAMA_70B | {"num_hidden_layers": 2000},
+            "g6.2xlarge",
+            {"pool": {"diskGib": 9000}},
+            "error",
+            "the experimental `nodes: 8`",
+        ),
         (LLAMA_70B, "g6e.12xlarge", {"gpus": 4, "max_model_len": 99, "pool": {"diskGib": 150}}, "error", "to 192"),
         (
             LLAMA_8B,
