@@ -37,6 +37,7 @@ config:
       expose: vpc
       secretEnv: {HF_TOKEN: token}
     llm: {pool: reserved, profile: 1g.5gb, backend: vllm, api: openai, models: s3://acme-models/llm, replicas: 0}
+    across: {pool: block, backend: vllm, gpus: 8, nodes: 2, models: s3://acme-models/across, replicas: 0}
   eks-gpu:monitoring: {gpuProcesses: true, alerts: {slack: {secret: token}}}
   eks-gpu:token: {secure: placeholder}
   eks-gpu:tags: {team: platform}

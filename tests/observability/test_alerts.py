@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from eks_gpu.observability.alerts import ALERTS, CPU_POOL_BELOW_MINIMUM
+from eks_gpu.observability.groups import NO_READY_GROUP
 from eks_gpu.observability.rules import cpu_pool_groups
 from eks_gpu.spec.pool import CpuPoolSpec
 from tests.support.gpu_series import (
@@ -25,7 +26,7 @@ from tests.support.prometheus_tools import run_rule_tests
 from tests.support.promql import needed_for
 
 RUNBOOK = Path(__file__).parents[2] / "docs/runbook.md"
-EVERY_ALERT = (*ALERTS, CPU_POOL_BELOW_MINIMUM)
+EVERY_ALERT = (*ALERTS, CPU_POOL_BELOW_MINIMUM, NO_READY_GROUP)
 TWO_PODS = [Tenant("a"), Tenant("b")]
 BLOCK = {"capacityBlock": "cr-0123456789abcdef0", "start": "2020-01-01T11:30:00Z", "end": "2099-01-01T11:30:00Z"}
 

@@ -9,9 +9,12 @@ EVERY_CHART = {
     "gpuPools": {
         "mps": {"instanceType": "g6.2xlarge", "nodes": 2, "sharing": {"mode": "mps", "replicas": 2}},
         "mig": {"instanceType": "p4d.24xlarge", "sharing": {"mode": "mig", "profiles": {"1g.5gb": 7}}},
-        "efa": {"instanceType": "g6.8xlarge", "fabric": "efa", "zones": ["us-east-1a"]},
+        "efa": {"instanceType": "g6.8xlarge", "fabric": "efa", "zones": ["us-east-1a"], "nodes": {"max": 4}},
     },
-    "triton": {"s": {"pool": "mps", "models": "s3://acme-models/s", "replicas": {"max": 2}, "expose": "vpc"}},
+    "triton": {
+        "s": {"pool": "mps", "models": "s3://acme-models/s", "replicas": {"max": 2}, "expose": "vpc"},
+        "across": {"pool": "efa", "models": "s3://acme-models/across", "backend": "vllm", "nodes": 2},
+    },
     "monitoring": {"alerts": {"slack": "slackUrl", "heartbeat": "heartbeatUrl"}},
 }
 

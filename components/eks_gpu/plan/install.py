@@ -156,10 +156,11 @@ def _check_owners_parts(spec: PlatformSpec, report: Report) -> None:
     """Features that rest on something which the stack does not set up."""
     cluster = spec.cluster
     for name, service in spec.triton.items():
-        if cluster.existing and cluster.network_policy is None and service.allow_from is not None:
-            report.at("triton", name, "allowFrom").warn(
+        if cluster.existing and cluster.network_policy is None and service.policy_key:
+            risk = "Any pod can run code through vLLM's ports" if service.spans_nodes else "This keeps nobody out"
+            report.at("triton", name, service.policy_key).warn(
                 "policy-unenforced",
-                f"This keeps nobody out unless {cluster.existing} enforces NetworkPolicies, which EKS does not by"
+                f"{risk} unless {cluster.existing} enforces NetworkPolicies, which EKS does not by"
                 " default, and eks-gpu leaves its CNI alone. Once `eks-gpu doctor` finds that it does, write"
                 " `cluster.networkPolicy: true`.",
             )

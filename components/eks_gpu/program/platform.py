@@ -153,6 +153,7 @@ class GpuPlatform(Component):
                 pools=[*plan.pools.values()],
                 cpu_pools=plan.spec.cpu_pools,
                 exporter_image=plan.spec.registry.mirror.image(PYTHON_IMAGE),
+                has_groups=any(service.group for service in plan.services.values()),
                 opts=opts,
             )
         self.teams = {}

@@ -23,6 +23,7 @@ _KINDS_BY_CHART = {
     ),
     "gpu-operator": ("nvidia.com/v1/ClusterPolicy",),
     "keda": ("keda.sh/v1alpha1/ScaledObject",),
+    "lws": ("leaderworkerset.x-k8s.io/v1/LeaderWorkerSet",),
 }
 
 

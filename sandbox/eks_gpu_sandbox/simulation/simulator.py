@@ -24,7 +24,7 @@ from eks_gpu_sandbox.real import catalog
 from eks_gpu_sandbox.real.gpu_nodes import GpuNodes
 from eks_gpu_sandbox.real.network import Network
 from eks_gpu_sandbox.real.pod import RealPod
-from eks_gpu_sandbox.serving import triton
+from eks_gpu_sandbox.serving import leader_worker_sets, triton
 from eks_gpu_sandbox.simulation import autoscalers
 from eks_gpu_sandbox.simulation.kubelet import Kubelet, triton_limit
 from eks_gpu_sandbox.state import HOST, Sandbox
@@ -148,6 +148,8 @@ class Simulator:
     def _play_controllers(self) -> None:
         if catalog.GPU_OPERATOR not in self._real:
             self._operators.reconcile(self._releases)
+        if "lws" in self._releases and catalog.LEADER_WORKER_SET not in self._real:
+            leader_worker_sets.stand_in_for_the_controller(self._sandbox, self._api)
         if catalog.KEDA not in self._real:
             autoscalers.stand_in_for_keda(self._api)
         if catalog.PROMETHEUS_OPERATOR not in self._real:

@@ -13,7 +13,7 @@ from eks_gpu_sandbox.kube.matching import thousandths
 from eks_gpu_sandbox.kube.rollout import is_stuck
 from eks_gpu_sandbox.monitoring import prometheus
 from eks_gpu_sandbox.nodes.fleet import INSTANCE_TYPE_LABEL, PROBLEM_ANNOTATION, SAMPLE_ANNOTATION
-from eks_gpu_sandbox.serving import triton
+from eks_gpu_sandbox.serving import leader_worker_sets, triton
 from eks_gpu_sandbox.serving.inference import Inference, try_inference
 from eks_gpu_sandbox.simulation import simulator
 from eks_gpu_sandbox.state import HOST, Sandbox
@@ -54,8 +54,9 @@ def collect(sandbox: Sandbox, wait: float = 60) -> Summary:
     """Waits up to `wait` seconds for every Triton Deployment to have all of its replicas."""
     api, deadline = Api(sandbox.kubeconfig), time.monotonic() + wait
     simulator.settle(sandbox)
-    while time.monotonic() < deadline and not all(
-        map(_is_full, api.find("apps/v1", "Deployment", labels=triton.LABELS))
+    while time.monotonic() < deadline and not (
+        all(map(_is_full, api.find("apps/v1", "Deployment", labels=triton.LABELS)))
+        and not leader_worker_sets.unready(api)
     ):
         time.sleep(0.5)
     pods = triton_pods(sandbox)
@@ -67,6 +68,7 @@ def collect(sandbox: Sandbox, wait: float = 60) -> Summary:
     nodes = [_node(node) for node in api.find("v1", "Node") if not dig(node, "spec.unschedulable")]
     services = api.find("apps/v1", "Deployment", labels=triton.LABELS)
     unfinished = [service["metadata"]["name"] for service in services if is_stuck(service)]
+    unfinished += leader_worker_sets.unready(api)
     return Summary(nodes, pods, list(filter(None, inferences)), sandbox.url(prometheus.NAME), unfinished)
 
 

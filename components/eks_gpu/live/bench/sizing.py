@@ -68,7 +68,7 @@ def pod_hourly_usd(service: ServicePlan) -> float | None:
     if slot is None or machine.hourly_usd is None:
         return None
     share = max(pod.cpu_millis / machine.workload_cpu_millis, pod.memory_mib / machine.workload_memory_mib)
-    return max(slot * pod.slots, machine.hourly_usd * share)
+    return service.spec.nodes * max(slot * pod.slots, machine.hourly_usd * share)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,9 @@ def check_access(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
         if service.spec.allow_from is not None:
             check = Check("policy", name)
             yield from check.attempt(_policy(api, check, service.spec.namespace, set(service.spec.allow_from)))
+        if service.group:
+            check = Check("policy", service.group.name)
+            yield from check.attempt(_policy(api, check, service.spec.namespace, set()))
     if trusts_own_controller(plan.spec):
         check = Check("tokens", "load balancer controller")
         yield from check.attempt(check_token_support(api, check))

@@ -16,11 +16,11 @@ def relies_on_policies(spec: PlatformSpec) -> bool:
 
 def check_network_policy(spec: PlatformSpec, report: Report) -> None:
     if spec.cluster.network_policy is False:
-        for name in _restricted(spec):
-            report.at("triton", name, "allowFrom").error(
+        for name, key in _restricted(spec):
+            effect = "enforce this" if key == "allowFrom" else "close vLLM's own ports, which let a caller run code"
+            report.at("triton", name, key).error(
                 "policy-unenforced",
-                "With `cluster.networkPolicy: false` nothing would enforce this. Set that to true, or remove"
-                " `allowFrom`.",
+                f"With `cluster.networkPolicy: false` nothing would {effect}. Set that to true, or remove `{key}`.",
             )
     elif spec.cluster.teams and _own_switch(spec.cluster) == "true" and not relies_on_policies(spec):
         report.at("cluster", "addons", CNI, "configuration", SWITCH).warn(
@@ -39,14 +39,14 @@ def enforcing_addons(spec: ClusterSpec, report: Report, *, is_needed: bool) -> M
         return spec.addons
     if theirs not in (None, "true"):
         at_switch.error(
-            "policy-unenforced", '`cluster.networkPolicy` and `allowFrom` need this to be "true". Remove it.'
+            "policy-unenforced", '`cluster.networkPolicy`, `allowFrom` and `nodes` need this to be "true". Remove it.'
         )
     cni = spec.addons.get(CNI) or AddonSpec()
     return {**spec.addons, CNI: cni.model_copy(update={"configuration": {**cni.configuration, SWITCH: "true"}})}
 
 
-def _restricted(spec: PlatformSpec) -> list[str]:
-    return [name for name, service in spec.triton.items() if service.allow_from is not None]
+def _restricted(spec: PlatformSpec) -> list[tuple[str, str]]:
+    return [(name, service.policy_key) for name, service in spec.triton.items() if service.policy_key]
 
 
 def _own_switch(spec: ClusterSpec) -> object:

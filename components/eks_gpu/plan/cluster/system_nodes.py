@@ -5,7 +5,14 @@ from math import ceil
 from typing import NamedTuple
 
 from eks_gpu.core.findings import Report
-from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    GPU_OPERATOR,
+    KEDA,
+    LEADER_WORKER_SET,
+    LOAD_BALANCER_CONTROLLER,
+    PROMETHEUS_STACK,
+)
 from eks_gpu.hardware import kubelet
 from eks_gpu.hardware.cpu_types import cpu_type
 from eks_gpu.plan.addons.addon import AddonPlan, setting
@@ -24,6 +31,7 @@ CHART_LOADS = {
     GPU_OPERATOR.name: Load(3, 356),
     AUTOSCALER.name: Load(1, 300),
     KEDA.name: Load(3, 300),
+    LEADER_WORKER_SET.name: Load(1, 256),
     LOAD_BALANCER_CONTROLLER.name: Load(2, 256),
 }
 PROMETHEUS_MIB = 2048

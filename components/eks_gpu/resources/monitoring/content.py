@@ -7,6 +7,7 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from eks_gpu.observability.dashboards import dashboards
+from eks_gpu.observability.groups import across_nodes_rules
 from eks_gpu.observability.rules import cpu_pool_groups, rule_groups
 from eks_gpu.plan.addons.addon import daemon_tolerations
 from eks_gpu.plan.addons.prometheus_stack import FOLDER_ANNOTATION
@@ -30,6 +31,7 @@ class MonitoringContent(Component):
         pools: Sequence[PoolPlan],
         cpu_pools: Mapping[str, CpuPoolSpec],
         exporter_image: str,
+        has_groups: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, opts)
@@ -49,10 +51,11 @@ class MonitoringContent(Component):
             spec={
                 "groups": rule_groups(pools, runbook_url=spec.alerts.runbook_url, beside_cpu_pools=bool(cpu_pools))
                 + cpu_pool_groups(cpu_pools, runbook_url=spec.alerts.runbook_url)
+                + across_nodes_rules(has_groups=has_groups, runbook_url=spec.alerts.runbook_url)
             },
             opts=inside,
         )
-        for key, dashboard in dashboards().items():
+        for key, dashboard in dashboards(has_groups=has_groups).items():
             k8s.core.v1.ConfigMap(
                 f"{name}-dashboard-{key}",
                 metadata={

@@ -11,6 +11,7 @@ from eks_gpu.core.findings import Report
 from eks_gpu.core.names import STORAGE_CLASS
 from eks_gpu.core.versions import PROMETHEUS_STACK, PYTHON_IMAGE
 from eks_gpu.observability.dashboards import dashboards
+from eks_gpu.observability.groups import across_nodes_rules
 from eks_gpu.observability.rules import cpu_pool_groups, rule_groups
 from eks_gpu.plan.addons import prometheus_stack
 from eks_gpu.plan.addons.addon import AddonPlan, Later, Needs, daemon_tolerations
@@ -79,6 +80,7 @@ class Monitoring(Component):
         values = filled(plan.values(), known)
         self.release = install_chart(f"{name}-release", plan, values, opts=self.child([self._namespace, *mounted]))
         self.prometheus_url = prometheus_stack.PROMETHEUS_URL
+        has_groups = any(service.spans_nodes for service in plan.needs.services)
         k8s.apiextensions.CustomResource(
             f"{name}-rules",
             api_version="monitoring.coreos.com/v1",
@@ -89,10 +91,11 @@ class Monitoring(Component):
                     plans, runbook_url=spec.alerts.runbook_url, beside_cpu_pools=bool(plan.needs.cpu_pools)
                 )
                 + cpu_pool_groups(plan.needs.cpu_pools, runbook_url=spec.alerts.runbook_url)
+                + across_nodes_rules(has_groups=has_groups, runbook_url=spec.alerts.runbook_url)
             },
             opts=self.child(depends_on=[self.release]),
         )
-        self._dashboards()
+        self._dashboards(has_groups=has_groups)
         if network_policy:
             alertmanager_policy(f"{name}-alertmanager", self.child(depends_on=[self._namespace]))
         namespace, tolerations = PROMETHEUS_STACK.namespace, daemon_tolerations()
@@ -132,8 +135,8 @@ class Monitoring(Component):
         )
         return [secret]
 
-    def _dashboards(self) -> None:
-        for key, dashboard in dashboards().items():
+    def _dashboards(self, *, has_groups: bool) -> None:
+        for key, dashboard in dashboards(has_groups=has_groups).items():
             k8s.core.v1.ConfigMap(
                 f"{self._name_prefix}-dashboard-{key}",
                 metadata=self._metadata(

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from eks_gpu.core.names import GPU_RESOURCE, POOL_LABEL
-from eks_gpu.core.versions import AUTOSCALER, EFA_PLUGIN, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    EFA_PLUGIN,
+    GPU_OPERATOR,
+    KEDA,
+    LEADER_WORKER_SET,
+    LOAD_BALANCER_CONTROLLER,
+    PROMETHEUS_STACK,
+)
 from eks_gpu.live.doctor.existing.workloads import Inhabitants
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.api import labels_of, name_of
@@ -17,6 +25,7 @@ DEVICE_PLUGIN = "k8s-device-plugin"
 CONTROLLERS = {
     PROMETHEUS_STACK.name: "prometheus-operator",
     **{chart.name: chart.name for chart in (GPU_OPERATOR, AUTOSCALER, KEDA, LOAD_BALANCER_CONTROLLER)},
+    LEADER_WORKER_SET.name: "lws",
 }
 _NO_OPERANDS = "nvidia.com/gpu.deploy.operands"
 

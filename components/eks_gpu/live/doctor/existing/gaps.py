@@ -7,11 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 import yaml
 
 from eks_gpu.core.names import STACK_TAG, user_tags
-from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    GPU_OPERATOR,
+    KEDA,
+    LEADER_WORKER_SET,
+    LOAD_BALANCER_CONTROLLER,
+    PROMETHEUS_STACK,
+)
 from eks_gpu.live.doctor.existing.clashes import CONTROLLERS, DEVICE_PLUGIN
 from eks_gpu.live.doctor.existing.prometheus import check_own_prometheus
 from eks_gpu.live.doctor.existing.workloads import Inhabitants, Workload
 from eks_gpu.live.results import Check, Result
+from eks_gpu.live.verify.set_definition import SET_CRD, outdated_definition
 from eks_gpu.plan.addons.cluster_policy import CLUSTER_POLICY
 from eks_gpu.plan.install import JWT_CONTROLLER, SWITCHES, left_to_the_user
 from eks_gpu.plan.node_groups import NodeGroupPlan
@@ -24,6 +32,7 @@ _CRDS = {
         f"{kinds}.monitoring.coreos.com" for kinds in ("prometheusrules", "servicemonitors", "podmonitors")
     ],
     KEDA.name: ["scaledobjects.keda.sh"],
+    LEADER_WORKER_SET.name: [SET_CRD],
     LOAD_BALANCER_CONTROLLER.name: [],
 }
 
@@ -34,6 +43,8 @@ def check_gaps(
     theirs = left_to_the_user(plan.spec, plan.needs)
     yield from _node_daemons(there, plan)
     yield from _storage_drivers(there, plan)
+    if any(service.group for service in plan.services.values()):
+        yield from outdated_definition(there.api, Check("missing", LEADER_WORKER_SET.name))
     if PROMETHEUS_STACK.name in plan.addons and not there.api.find(
         "/apis/storage.k8s.io/v1/csidrivers/ebs.csi.aws.com"
     ):
@@ -53,7 +64,7 @@ def check_gaps(
             yield from check_own_prometheus(there, plan)
         elif chart == KEDA.name:
             yield from _keda(running, plan)
-        else:
+        elif chart == LOAD_BALANCER_CONTROLLER.name:
             yield from _balancer_controller(running, plan)
     if AUTOSCALER.name in theirs:
         yield from _autoscaler(there, plan, [group for group in groups if group.is_autoscaled], owner)
