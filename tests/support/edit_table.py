@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from tests.support.edits import EDITS, TAGGED
+from tests.support.group_edits import GROUP_EDITS
 from tests.support.https_edits import HTTPS_EDITS
 from tests.support.karpenter_edits import KARPENTER_EDITS
 
@@ -34,7 +35,7 @@ def _row(edit):
 
 def current_page():
     table = "| Edit | Nodes | Resources |\n|---|---|---|\n" + "".join(
-        map(_row, (EDITS | HTTPS_EDITS | KARPENTER_EDITS).values())
+        map(_row, (EDITS | HTTPS_EDITS | KARPENTER_EDITS | GROUP_EDITS).values())
     )
     page, found = _TABLE.subn(lambda _: table, PAGE.read_text())
     assert found == 1

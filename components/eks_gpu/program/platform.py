@@ -173,6 +173,7 @@ class GpuPlatform(Component):
                 cpu_pools=plan.spec.cpu_pools,
                 exporter_image=plan.spec.registry.mirror.image(PYTHON_IMAGE),
                 scrapes_karpenter=KARPENTER.name in self._addons,
+                has_groups=any(service.group for service in plan.services.values()),
                 opts=opts,
             )
         kserve: list[pulumi.Resource] = []

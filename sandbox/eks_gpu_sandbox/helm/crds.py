@@ -30,6 +30,7 @@ _KINDS_BY_CHART = {
         "karpenter.sh/v1alpha1/NodeOverlay",
         "karpenter.k8s.aws/v1/EC2NodeClass",
     ),
+    "lws": ("leaderworkerset.x-k8s.io/v1/LeaderWorkerSet",),
 }
 
 

@@ -13,6 +13,7 @@ from eks_gpu.plan.addons import (
     karpenter,
     keda,
     kserve,
+    leader_worker_set,
     load_balancer,
     prometheus_stack,
 )
@@ -31,6 +32,7 @@ ADDONS = [
     cert_manager.ADDON,
     kserve.CRDS,
     kserve.ADDON,
+    leader_worker_set.ADDON,
 ]
 
 

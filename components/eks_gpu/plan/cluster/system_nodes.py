@@ -12,6 +12,7 @@ from eks_gpu.core.versions import (
     KARPENTER,
     KEDA,
     KSERVE,
+    LEADER_WORKER_SET,
     LOAD_BALANCER_CONTROLLER,
     PROMETHEUS_STACK,
 )
@@ -34,6 +35,7 @@ CHART_LOADS = {
     AUTOSCALER.name: Load(1, 300),
     KARPENTER.name: Load(2, 1024),
     KEDA.name: Load(3, 300),
+    LEADER_WORKER_SET.name: Load(1, 256),
     LOAD_BALANCER_CONTROLLER.name: Load(2, 256),
     CERT_MANAGER.name: Load(3, 224),
     KSERVE.name: Load(1, 332),

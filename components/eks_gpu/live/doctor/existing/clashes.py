@@ -9,6 +9,7 @@ from eks_gpu.core.versions import (
     GPU_OPERATOR,
     KARPENTER,
     KEDA,
+    LEADER_WORKER_SET,
     LOAD_BALANCER_CONTROLLER,
     PROMETHEUS_STACK,
 )
@@ -26,6 +27,7 @@ DEVICE_PLUGIN = "k8s-device-plugin"
 CONTROLLERS = {
     PROMETHEUS_STACK.name: "prometheus-operator",
     **{chart.name: chart.name for chart in (GPU_OPERATOR, AUTOSCALER, KEDA, LOAD_BALANCER_CONTROLLER)},
+    LEADER_WORKER_SET.name: "lws",
 }
 _NO_OPERANDS = "nvidia.com/gpu.deploy.operands"
 
