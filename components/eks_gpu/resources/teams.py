@@ -9,7 +9,7 @@ from eks_gpu.core import names
 from eks_gpu.plan.addons import ADDONS
 from eks_gpu.plan.teams.admission import VARIABLES, pod_rules
 from eks_gpu.plan.teams.guards import GUARDS, Guard
-from eks_gpu.plan.teams.quotas import SERVICE_ACCOUNT, SHARED_QUOTA, TeamPlan
+from eks_gpu.plan.teams.quotas import SERVICE_ACCOUNT, SHARED_QUOTA, SlotQuota, TeamPlan
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
 from eks_gpu.resources.iam import irsa_role
@@ -99,26 +99,23 @@ class Teams(Component):
             )
 
     def _quotas(self, prefix: str, team: TeamPlan, namespace: pulumi.Resource) -> list[pulumi.Resource]:
-        def quota(name: str, slots: Mapping[str, int], pool: str | None = None) -> pulumi.Resource:
+        def declare(quota: SlotQuota) -> pulumi.Resource:
             spec: k8s.core.v1.ResourceQuotaSpecArgsDict = {
-                "hard": {f"requests.{resource}": str(count) for resource, count in slots.items()}
+                "hard": {f"requests.{resource}": str(count) for resource, count in quota.slots.items()}
             }
-            if pool:
-                classes = [names.pool_priority_class(pool)]
+            if quota.classes:
+                operator, classes = "NotIn" if quota.inverted else "In", list(quota.classes)
                 spec["scope_selector"] = {
-                    "match_expressions": [{"scope_name": "PriorityClass", "operator": "In", "values": classes}]
+                    "match_expressions": [{"scope_name": "PriorityClass", "operator": operator, "values": classes}]
                 }
             return k8s.core.v1.ResourceQuota(
-                f"{prefix}.{name}",
-                metadata={"name": name, "namespace": team.namespace},
+                f"{prefix}.{quota.name}",
+                metadata={"name": quota.name, "namespace": team.namespace},
                 spec=spec,
                 opts=self.child([namespace]),
             )
 
-        return [
-            quota("gpu-slots", {names.GPU_RESOURCE: 0, **team.totals}),
-            *(quota(f"gpu-slots-{pool}", team.slots[pool], pool) for pool in team.pools_to_tell_apart),
-        ]
+        return [declare(quota) for quota in team.slot_quotas]
 
     def _shared_quota(self, prefix: str, team: TeamPlan, namespace: pulumi.Resource) -> pulumi.Resource:
         after = [namespace]

@@ -72,6 +72,9 @@ class TeamSpec(Spec):
         default_factory=dict,
         description="Slots that the team may hold on each GPU pool. For a MIG pool: a number, or slots by profile.",
     )
+    borrow: bool = Field(
+        default=False, description="Lets its queued jobs use the slots that other teams leave idle on its pools."
+    )
     cpu_pools: tuple[Name, ...] = Field(default=(), description="The CPU pools that its pods may run on.")
     cpu: Cpu | None = Field(default=None, description="CPU that all its pods may request together. Default: no limit.")
     memory: Memory | None = Field(

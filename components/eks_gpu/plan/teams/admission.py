@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 
 from eks_gpu.core import names
-from eks_gpu.plan.teams.quotas import TeamPlan
+from eks_gpu.plan.teams.quotas import TeamPlan, queued_priority_class
 from eks_gpu.spec.pool import Taint, TaintEffect
 
 _TOLERATIONS = "object.spec.?tolerations.orValue([])"
+MADE_BY_A_JOB = "object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Job')"
 
 
 def asks_for_slots(limits: str) -> str:
@@ -34,6 +35,8 @@ def pod_rules(team: TeamPlan) -> list[tuple[str, str]]:
     pools = sorted(team.slots)
     offered = [f"{pool}: {resource}" for pool in pools for resource in team.slots[pool]]
     class_prefix = names.pool_priority_class("")
+    queued = f"'{queued_priority_class('<pool>')}'".replace("<pool>", "' + variables.pool + '")
+    or_queued = f" || variables.priorityClass == {queued}" if team.has_queue else ""
     return [
         (
             f"!variables.asksForSlots || variables.pool in {json.dumps(pools)}",
@@ -47,7 +50,7 @@ def pod_rules(team: TeamPlan) -> list[tuple[str, str]]:
         ),
         (
             f"!variables.asksForSlots || !(variables.pool in {json.dumps(team.pools_to_tell_apart)})"
-            f" || variables.priorityClass == '{class_prefix}' + variables.pool",
+            f" || variables.priorityClass == '{class_prefix}' + variables.pool{or_queued}",
             f"This team has a quota on each of several pools. Set priorityClassName to {class_prefix}<pool>.",
         ),
         (
@@ -63,7 +66,19 @@ def pod_rules(team: TeamPlan) -> list[tuple[str, str]]:
             "A system priority would evict other teams' pods. Remove priorityClassName.",
         ),
         *_cpu_pool_rules(team),
+        *_queue_rules(team),
     ]
+
+
+def _queue_rules(team: TeamPlan) -> Iterator[tuple[str, str]]:
+    if team.has_queue:
+        # A team can write any owner into a pod, but not a Job's status.
+        is_controller = "authorizer.group('batch').resource('jobs').subresource('status').check('update').allowed()"
+        yield (
+            f"!(variables.priorityClass in {json.dumps([queued_priority_class(pool) for pool in team.slots])})"
+            f" || {MADE_BY_A_JOB} && {is_controller}",
+            f"This priority class is for the pods of queued jobs. Use {names.pool_priority_class('<pool>')}.",
+        )
 
 
 def _cpu_pool_rules(team: TeamPlan) -> Iterator[tuple[str, str]]:

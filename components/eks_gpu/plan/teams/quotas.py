@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from eks_gpu.core import names
 from eks_gpu.core.findings import Report
 from eks_gpu.core.spelling import did_you_mean, nearest
 from eks_gpu.hardware.mig import canonical_name
@@ -17,7 +18,26 @@ from eks_gpu.spec.triton import cpu_millis, memory_mib
 
 SHARED_QUOTA = "cpu-memory-disk"
 SERVICE_ACCOUNT = "eks-gpu-team"  # of a team with `policies`
+UNQUEUED_SUFFIX = ".unqueued"
 _DEFAULT_REQUESTS = {"cpu": "10m", "memory": "32Mi"}
+
+
+def pool_quota(pool: str | None) -> str:
+    """The name of a pool's ResourceQuota, or of the one for all pools."""
+    return "gpu-slots" if pool is None else f"gpu-slots-{pool}"
+
+
+def queued_priority_class(pool: str) -> str:
+    """Lets a quota count the pods that Kueue can take back apart from the others. No pool's name has a dot."""
+    return f"{names.pool_priority_class(pool)}.queued"
+
+
+@dataclass(frozen=True)
+class SlotQuota:
+    name: str
+    slots: Mapping[str, int]
+    classes: Sequence[str] = ()  # it counts only the pods of these priority classes
+    inverted: bool = False  # or only the others
 
 
 @dataclass(frozen=True)
@@ -29,6 +49,8 @@ class TeamPlan:
     cpu_pools: Mapping[str, Sequence[Taint]] = field(default_factory=dict)  # its own, each with its taints
     closed_cpu_pools: Sequence[str] = ()  # the stack's others
     policies: Sequence[str] = ()
+    has_queue: bool = False
+    borrowable: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # on top of `slots`, for queued jobs
 
     @property
     def default_requests(self) -> dict[str, str]:
@@ -48,6 +70,28 @@ class TeamPlan:
         offered = Counter(resource for granted in self.slots.values() for resource in granted)
         return sorted(pool for pool, granted in self.slots.items() if any(offered[name] > 1 for name in granted))
 
+    def most(self, pool: str) -> dict[str, int]:
+        """Its own slots there, and those that it may borrow."""
+        borrowed = self.borrowable.get(pool, {})
+        return {resource: own + borrowed.get(resource, 0) for resource, own in self.slots.get(pool, {}).items()}
+
+    @property
+    def slot_quotas(self) -> list[SlotQuota]:
+        """They leave room for all that Kueue may admit. What it cannot take back stays within the team's own slots."""
+        apart = self.pools_to_tell_apart
+        totals: Counter[str] = Counter({names.GPU_RESOURCE: 0})
+        quotas = []
+        for pool, own in self.slots.items():
+            plain, queued = names.pool_priority_class(pool), queued_priority_class(pool)
+            totals.update(self.most(pool))
+            if pool in apart:
+                classes = [plain, queued] if self.has_queue else [plain]
+                quotas.append(SlotQuota(pool_quota(pool), self.most(pool), classes))
+            if pool in self.borrowable:
+                name = pool_quota(pool) + UNQUEUED_SUFFIX
+                quotas.append(SlotQuota(name, own, [plain if pool in apart else queued], inverted=pool not in apart))
+        return [SlotQuota(pool_quota(None), dict(totals)), *quotas]
+
 
 def plan_teams(
     teams: Mapping[str, TeamSpec],
@@ -56,6 +100,7 @@ def plan_teams(
     *,
     cpu_pools: Mapping[str, CpuPoolPlan | None] | None = None,
     region: str | None = None,
+    training: bool = False,
 ) -> dict[str, TeamPlan]:
     """A pool that is None was refused already."""
     plans, cpu_pools = {}, cpu_pools or {}
@@ -85,8 +130,28 @@ def plan_teams(
             cpu_pools={pool.name: pool.taints for pool in own},
             closed_cpu_pools=sorted(cpu_pools.keys() - team.cpu_pools),
             policies=team.policies,
+            has_queue=training and bool(slots),
         )
-    return plans
+    return {
+        name: replace(plan, borrowable=_borrowable(plan, plans, pools)) if training and teams[name].borrow else plan
+        for name, plan in plans.items()
+    }
+
+
+def _borrowable(
+    team: TeamPlan, teams: Mapping[str, TeamPlan], pools: Mapping[str, PoolPlan | None]
+) -> dict[str, dict[str, int]]:
+    """The other teams' slots on its pools, as far as the nodes go."""
+    found = {}
+    for pool in filter(None, (pools[name] for name in team.slots)):
+        grants = [one.slots[pool.name] for one in teams.values() if pool.name in one.slots]
+        spare = {}
+        for resource, own in team.slots[pool.name].items():
+            room = pool.slots_per_node[resource] * pool.max_nodes
+            spare[resource] = max(0, min(sum(grant[resource] for grant in grants), room) - own)
+        if any(spare.values()):
+            found[pool.name] = spare
+    return found
 
 
 def _own_cpu_pools(

@@ -1,0 +1,1 @@
+"""Kueue, Kubeflow Trainer, and their objects."""
