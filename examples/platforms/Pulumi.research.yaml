@@ -29,10 +29,12 @@ config:
     notebooks:
       instanceType: g6.2xlarge
       nodes: {min: 0, max: 2}
+      zones: [us-east-1a]
       sharing: {mode: time-slicing, replicas: 4}
     serve:
       instanceType: p4d.24xlarge
       nodes: {min: 0, max: 1}
+      zones: [us-east-1a]
       sharing: {mode: mig, profiles: {3g.20gb: 1, 1g.5gb: 4}}
   eks-gpu:storage:
     datasets:

@@ -8,8 +8,8 @@ from eks_gpu.plan.teams.quotas import TeamPlan
 KUEUE_API = "kueue.x-k8s.io/v1beta2"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 LOCAL_QUEUE = "default"  # Kueue gives a queue of this name every job that names none
+COHORT = "eks-gpu"
 
-_COHORT = "eks-gpu"
 _MOST_TOLERATIONS = 8
 
 
@@ -32,7 +32,7 @@ def cluster_queue_spec(team: TeamPlan) -> dict[str, Any]:
 
     flavors = [{"name": pool, "resources": [quota(pool, resource) for resource in resources]} for pool in team.slots]
     return {
-        "cohortName": _COHORT,
+        "cohortName": COHORT,
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.namespace}},
         "preemption": {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
         "resourceGroups": [{"coveredResources": resources, "flavors": flavors}],
