@@ -7,6 +7,7 @@ config:
     training: true
     kserve: true
   eks-gpu:cluster:
+    admins: [arn:aws:iam::111122223333:role/platform-admins]
     teams:
       vision:
         roles: [arn:aws:iam::111122223333:role/vision-researchers]
