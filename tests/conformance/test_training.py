@@ -45,8 +45,7 @@ def cluster(research):
         return not any(pods(cluster, team) or workloads(cluster, team) for team in ("vision", "speech"))
 
     with Cluster(research.sandbox) as cluster:
-        # Kueue looks for Trainer's CRDs at growing intervals, of two minutes at most.
-        eventually(lambda: not refusal(cluster.api, train_job("probe")), 180)
+        eventually(lambda: not refusal(cluster.api, train_job("probe")), 180)  # the old pods of Kueue have gone
         yield cluster
     eventually(is_idle, 120)
 

@@ -31,6 +31,14 @@ def test_jobs_go_before_their_volumes_namespaces_and_queues_and_kueue_goes_last(
         assert earlier.urn in waits_for(platform, later), (later.name, earlier.name)
 
 
+def test_kueue_starts_anew_once_trainers_crds_are_there(platform):
+    patch = the(platform, "DeploymentPatch", "kueue")
+
+    assert patch.inputs["spec"]["template"]["metadata"]["annotations"]
+    assert the(platform, "Release", "trainer").urn in waits_for(platform, patch)
+    assert patch.urn in waits_for(platform, the(platform, "RoleBinding", "training-vision"))
+
+
 def test_deletion_protection_keeps_the_release_that_holds_every_job(platform):
     assert [one.name for one in named(platform, "Release") if one.options.get("protect")] == ["test-trainer"]
 

@@ -13,6 +13,7 @@ _EVERYTHING = [
     *(f"{kind} training-{pool}" for kind in ("ResourceFlavor", "PriorityClass") for pool in _POOLS),
     *(f"{kind} training-{team}" for kind in _OF_A_TEAM for team in _TEAMS),
     *(f"{kind} training.{key}" for kind in _POLICY for key in ("whole-jobs", "vision.jobs.train", "speech.jobs.train")),
+    "DeploymentPatch training-kueue",
     "ServiceMonitor training",
     "PrometheusRule training",
     "ConfigMap training-dashboard",

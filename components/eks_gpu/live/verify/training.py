@@ -6,6 +6,7 @@ from eks_gpu.core import names
 from eks_gpu.core.versions import KUEUE
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.api import Kubernetes, Object, condition, holds, name_of
+from eks_gpu.plan.addons.kueue import DEPLOYMENT
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.teams.quotas import TeamPlan
 from eks_gpu.plan.training.queues import KUEUE_API, LOCAL_QUEUE, cluster_queue_spec
@@ -26,7 +27,7 @@ def check_training(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
 def _kueue(api: Kubernetes) -> Iterator[Result]:
     """A queue's status stays as it was when Kueue stops."""
     check = Check("training", "Kueue")
-    deployment = api.find(f"/apis/apps/v1/namespaces/{KUEUE.namespace}/deployments/kueue-controller-manager")
+    deployment = api.find(f"/apis/apps/v1/namespaces/{KUEUE.namespace}/deployments/{DEPLOYMENT}")
     if deployment is None:
         yield check.warning(f"It has no Deployment, so nothing admits jobs. {_DEPLOY}")
     elif deployment.get("status", {}).get("readyReplicas"):

@@ -9,6 +9,7 @@ from eks_gpu.plan.addons.addon import Addon, Needs, Values
 from eks_gpu.plan.addons.chart_images import REPOSITORY_ALONE, ChartImage, when
 from eks_gpu.plan.addons.reliance import Reliance, on, unset, unset_or
 
+DEPLOYMENT = "kueue-controller-manager"
 # Enough for a node to start and to pull a large image. After it, a job that lacks a pod goes back to its queue.
 PODS_READY_MINUTES = 30
 

@@ -7,7 +7,9 @@ import pulumi_kubernetes as k8s
 from pulumi_kubernetes.apiextensions import CustomResource
 
 from eks_gpu.core import names
+from eks_gpu.core.versions import KUEUE, TRAINER
 from eks_gpu.plan.addons.addon import AddonPlan
+from eks_gpu.plan.addons.kueue import DEPLOYMENT
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.teams.quotas import queued_priority_class
 from eks_gpu.plan.training.admission import training_policies
@@ -35,6 +37,7 @@ class Training(Component):
         teams = [team for team in plan.teams.values() if team.has_queue]
         guarded = self.child(protect=plan.cluster.deletion_protection or None)
         release = HelmAddon(f"{name}-{trainer.addon.key}", trainer, cluster, guarded).release
+        restart = self._restart_kueue(prefix, release)
         classes = {
             pool: k8s.scheduling.v1.PriorityClass(
                 f"{prefix}-{pool}",
@@ -67,9 +70,24 @@ class Training(Component):
                 spec={"clusterQueue": team.namespace},
                 opts=self.child(),
             )
-            self._access(f"{prefix}-{team.namespace}", team.namespace, [queue, *policies])
+            self._access(f"{prefix}-{team.namespace}", team.namespace, [queue, restart, *policies])
         monitor_kueue(prefix, plan.spec, self.child())
         self.publish()
+
+    def _restart_kueue(self, name: str, trainer: pulumi.CustomResource) -> pulumi.Resource:
+        """A running Kueue that finds only some of Trainer's CRDs gives up on TrainJobs for good."""
+        # Unknown while the release is new, so no preview patches a Deployment that is yet to come.
+        version = trainer.id.apply(lambda _: TRAINER.version)
+        return k8s.apps.v1.DeploymentPatch(
+            f"{name}-kueue",
+            metadata={
+                "name": DEPLOYMENT,
+                "namespace": KUEUE.namespace,
+                "annotations": {"pulumi.com/patchForce": "true"},
+            },
+            spec={"template": {"metadata": {"annotations": {"eks-gpu/trainer": version}}}},
+            opts=self.child([trainer], retain_on_delete=True),
+        )
 
     def _access(self, name: str, namespace: str, after: Sequence[pulumi.Resource]) -> None:
         """A team writes TrainJobs, and only reads what decides when they run."""

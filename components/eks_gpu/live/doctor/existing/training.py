@@ -25,7 +25,7 @@ def training_clashes(there: Inhabitants, plan: PlatformPlan) -> Iterator[Result]
                 f"The cluster runs {others[0]}, and has room for one. Remove `install.training` and queue jobs there,"
                 " with the output `pools`, or have its owner uninstall it."
             )
-        elif there.crd(crd) and not any(program in one.programs for one in there.deployments):
+        elif there.crd(crd) and chart.namespace not in there.namespaces:
             yield check.failed(
                 f"The cluster has the CRD {crd} without its controller, and Helm installs over none of another's."
                 " Delete that group's CRDs if nothing uses them."
