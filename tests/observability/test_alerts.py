@@ -8,6 +8,7 @@ import pytest
 
 from eks_gpu.observability.alerts import ALERTS, CPU_POOL_BELOW_MINIMUM
 from eks_gpu.observability.rules import cpu_pool_groups
+from eks_gpu.observability.training import TRAINING_ALERTS
 from eks_gpu.spec.pool import CpuPoolSpec
 from tests.support.gpu_series import (
     EFA,
@@ -25,7 +26,7 @@ from tests.support.prometheus_tools import run_rule_tests
 from tests.support.promql import needed_for
 
 RUNBOOK = Path(__file__).parents[2] / "docs/runbook.md"
-EVERY_ALERT = (*ALERTS, CPU_POOL_BELOW_MINIMUM)
+EVERY_ALERT = (*ALERTS, CPU_POOL_BELOW_MINIMUM, *TRAINING_ALERTS)
 TWO_PODS = [Tenant("a"), Tenant("b")]
 BLOCK = {"capacityBlock": "cr-0123456789abcdef0", "start": "2020-01-01T11:30:00Z", "end": "2099-01-01T11:30:00Z"}
 

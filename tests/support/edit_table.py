@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tests.support.edits import EDITS, TAGGED
 from tests.support.https_edits import HTTPS_EDITS
+from tests.support.training_edits import TRAINING_EDITS
 
 PAGE = Path(__file__).parents[2] / "docs/changes.md"
 _TABLE = re.compile(r"^\| Edit \| Nodes .*?\n(?=\n)", re.MULTILINE | re.DOTALL)
@@ -32,7 +33,9 @@ def _row(edit):
 
 
 def current_page():
-    table = "| Edit | Nodes | Resources |\n|---|---|---|\n" + "".join(map(_row, (EDITS | HTTPS_EDITS).values()))
+    table = "| Edit | Nodes | Resources |\n|---|---|---|\n" + "".join(
+        map(_row, (EDITS | HTTPS_EDITS | TRAINING_EDITS).values())
+    )
     page, found = _TABLE.subn(lambda _: table, PAGE.read_text())
     assert found == 1
     return page

@@ -36,6 +36,7 @@ from eks_gpu.plan.storage.cost import storage_cost
 from eks_gpu.plan.storage.storage import StoragePlan, plan_storage
 from eks_gpu.plan.tags import check_stack_tags
 from eks_gpu.plan.teams.quotas import TeamPlan, plan_teams
+from eks_gpu.plan.training.checks import check_training
 from eks_gpu.spec.platform import PlatformSpec
 
 
@@ -99,7 +100,12 @@ def plan_platform(
     planned_cpu = {name: pool for name, pool in cpu_pools.items() if pool}
     all_pools: dict[str, BasePoolPlan] = {**planned, **planned_cpu}
     teams = plan_teams(
-        spec.cluster.teams, pools, report.at("cluster", "teams"), cpu_pools=cpu_pools, region=spec.region
+        spec.cluster.teams,
+        pools,
+        report.at("cluster", "teams"),
+        cpu_pools=cpu_pools,
+        region=spec.region,
+        training=spec.install.training,
     )
     services = plan_services(
         spec.triton,
@@ -110,6 +116,7 @@ def plan_platform(
         mirror=spec.registry.mirror,
         has_internet=spec.network.has_internet,
     )
+    check_training(spec, planned, teams, services, report)
     check_callers(spec.triton, report.at("triton"), teams=spec.cluster.teams, network=network)
     check_certificate_regions(spec.triton, report.at("triton"), region=spec.region)
     addons = plan_installed(spec, _needs(spec, planned, tags), report)

@@ -10,6 +10,7 @@ from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.plan.pools.scheduling import tolerate
 from eks_gpu.plan.teams.quotas import SERVICE_ACCOUNT, TeamPlan
 from eks_gpu.program.storage_outputs import StorageOutputs
+from eks_gpu.program.training_outputs import TrainingOutputs
 from eks_gpu.spec.pool import Taint
 
 OUTPUTS_VERSION = 1
@@ -92,6 +93,7 @@ class PlatformOutputs(TypedDict):
     triton: dict[str, TritonOutputs]
     teams: dict[str, TeamOutputs]
     storage: dict[str, StorageOutputs]
+    training: TrainingOutputs
     # Each is empty where the stack has none.
     prometheusUrl: pulumi.Input[str]
     prometheusRoleArn: pulumi.Input[str]

@@ -11,7 +11,7 @@ import pulumi_kubernetes as k8s
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import STORAGE_CLASS
-from eks_gpu.core.versions import AUTOSCALER, EFA_PLUGIN, GPU_OPERATOR, PROMETHEUS_STACK, PYTHON_IMAGE
+from eks_gpu.core.versions import AUTOSCALER, EFA_PLUGIN, GPU_OPERATOR, KUEUE, PROMETHEUS_STACK, PYTHON_IMAGE, TRAINER
 from eks_gpu.plan.account import Account
 from eks_gpu.plan.addons.addon import AddonPlan
 from eks_gpu.plan.cluster.control_plane import own_name, system_type
@@ -21,6 +21,7 @@ from eks_gpu.plan.platform import plan_platform
 from eks_gpu.plan.storage.claims import with_room_for_claims
 from eks_gpu.program.outputs import OUTPUTS_VERSION, PlatformOutputs, cpu_pool_outputs, pool_outputs, team_outputs
 from eks_gpu.program.storage_outputs import storage_outputs
+from eks_gpu.program.training_outputs import training_outputs
 from eks_gpu.resources.account import look_up_account
 from eks_gpu.resources.addons.autoscaler import Autoscaler
 from eks_gpu.resources.addons.efa_plugin import EfaPlugin
@@ -42,6 +43,8 @@ from eks_gpu.resources.serving.triton import Triton
 from eks_gpu.resources.storage.records import guard_file_systems
 from eks_gpu.resources.storage.storage import Storage
 from eks_gpu.resources.teams import Teams
+from eks_gpu.resources.training.queues import TrainingQueues
+from eks_gpu.resources.training.training import Training
 from eks_gpu.spec.platform import PlatformSpec
 from eks_gpu.stackfile.secrets import named_secrets
 
@@ -140,14 +143,17 @@ class GpuPlatform(Component):
         serving = Serving(name, cluster, self.child())
         releases: dict[str, pulumi.Resource] = {}
         for chart, addon in self._addons.items():
+            if addon.addon.chart in (KUEUE, TRAINER):  # the teams come between these two
+                continue
             parent = serving if addon.addon.chart in SERVING_ADDONS else self
             after = [releases[earlier.name] for earlier in addon.addon.after if earlier.name in releases]
             releases[chart] = self._install(f"{name}-{addon.addon.key}", addon, cluster.for_pods(parent.child(after)))
+        monitoring: pulumi.Resource
         if plan.spec.install.monitoring:
-            self._prometheus_url = self.monitoring.prometheus_url
+            self._prometheus_url, monitoring = self.monitoring.prometheus_url, self.monitoring
         else:
             self._prometheus_url, opts = plan.spec.monitoring.prometheus_url or "", cluster.for_pods(self.child())
-            MonitoringContent(
+            monitoring = MonitoringContent(
                 f"{name}-monitoring",
                 plan.spec.monitoring,
                 pools=[*plan.pools.values()],
@@ -155,13 +161,15 @@ class GpuPlatform(Component):
                 exporter_image=plan.spec.registry.mirror.image(PYTHON_IMAGE),
                 opts=opts,
             )
+        kueue = self._addons.get(KUEUE.name)
+        queues = [TrainingQueues(name, plan, kueue, cluster, self.child())] if kueue else []
         self.teams = {}
         self._team_roles: dict[str, pulumi.Output[str]] = {}
         teams: list[Teams] = []
         if plan.teams:
             quotas = with_room_for_claims(plan.teams, plan.spec.cluster.teams, plan.storage)
             # So that a destroy removes a database, and detaches its volume, while its nodes still run.
-            on_their_nodes = cluster.for_pods(self.child(list(self.cpu_pools.values())))
+            on_their_nodes = cluster.for_pods(self.child([*self.cpu_pools.values(), *queues]))
             teams = [Teams(f"{name}-teams", quotas, pools=plan.pools, cluster=cluster, opts=on_their_nodes)]
             self.teams, self._team_roles = teams[0].namespaces, teams[0].role_arns
         self._storage: Storage | None = None
@@ -176,6 +184,9 @@ class GpuPlatform(Component):
                 teams=teams,
                 opts=self.child(),
             )
+        if trainer := self._addons.get(TRAINER.name):
+            held = [*queues, *teams, *filter(None, [self._storage])]
+            Training(name, plan, trainer, cluster, self.child([monitoring, *held]))
         self.services = serving.serve(
             plan,
             network=self.network,
@@ -249,6 +260,7 @@ class GpuPlatform(Component):
             },
             "teams": {name: team_outputs(team, self._team_roles.get(name, "")) for name, team in plan.teams.items()},
             "storage": storage_outputs(plan.storage, self._storage.file_system_ids if self._storage else {}),
+            "training": training_outputs(plan),
             "prometheusUrl": self._prometheus_url,
             "prometheusRoleArn": self.monitoring.prometheus_role_arn if plan.spec.install.monitoring else "",
             "grafanaUrl": plan.spec.monitoring.grafana.url or "",

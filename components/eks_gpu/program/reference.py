@@ -9,6 +9,7 @@ import pulumi_kubernetes as k8s
 
 from eks_gpu.hardware.mig import canonical_name
 from eks_gpu.program.outputs import OUTPUTS_VERSION, CpuPoolOutputs, PoolOutputs, SlotOutputs
+from eks_gpu.program.training_outputs import TrainingReference
 from eks_gpu.resources.cluster.provider import cluster_provider
 
 _T = TypeVar("_T")
@@ -143,6 +144,9 @@ class PlatformReference:
 
     def team(self, name: str) -> TeamReference:
         return TeamReference(self._entry("teams", name, "team"))
+
+    def training(self) -> TrainingReference:
+        return TrainingReference(self._stack, self._checked)
 
     def triton(self, name: str) -> TritonReference:
         return TritonReference(self._entry("triton", name, "Triton service"))

@@ -23,6 +23,10 @@ _KINDS_BY_CHART = {
     ),
     "gpu-operator": ("nvidia.com/v1/ClusterPolicy",),
     "keda": ("keda.sh/v1alpha1/ScaledObject",),
+    "kueue": tuple(f"kueue.x-k8s.io/v1beta2/{kind}" for kind in ("ResourceFlavor", "ClusterQueue", "LocalQueue")),
+    "kubeflow-trainer": tuple(
+        f"trainer.kubeflow.org/v1alpha1/{kind}" for kind in ("ClusterTrainingRuntime", "TrainJob")
+    ),
 }
 
 
@@ -72,7 +76,7 @@ def permissive(group: str, version: str, kind: str) -> Object:
     return reference("apiextensions.k8s.io/v1", KIND, f"{plural}.{group}") | {
         "spec": {
             "group": group,
-            "scope": "Cluster" if kind.startswith("Cluster") else "Namespaced",
+            "scope": "Cluster" if kind.startswith(("Cluster", "ResourceFlavor")) else "Namespaced",
             "names": {"kind": kind, "plural": plural},
             "versions": [
                 {"name": version, "served": True, "storage": True, "subresources": {"status": {}}, "schema": schema}

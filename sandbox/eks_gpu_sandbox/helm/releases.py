@@ -29,6 +29,16 @@ _PARTS = (
 _CLUSTER_POLICY: Object = reference("nvidia.com/v1", "ClusterPolicy", "cluster-policy") | {
     "spec": {part: {} for part in _PARTS}  # those that the real CRD requires
 }
+# A stack with training patches it.
+_KUEUE: Object = reference("apps/v1", "Deployment", "kueue-controller-manager", "kueue-system") | {
+    "spec": {
+        "selector": {"matchLabels": {"app": "kueue"}},
+        "template": {
+            "metadata": {"labels": {"app": "kueue"}},
+            "spec": {"containers": [{"name": "manager", "image": "none"}]},
+        },
+    }
+}
 
 
 def install(sandbox: Sandbox, api: Api, release: Object) -> None:
@@ -40,6 +50,8 @@ def install(sandbox: Sandbox, api: Api, release: Object) -> None:
         api.apply(namespace)
     location = charts.locate(sandbox, release)
     kept = _check_chart(sandbox, api, release, location) if location else _take_on_trust(sandbox, api, release)
+    if charts.name_of(release) == "kueue":
+        kept.append(_KUEUE)
     for item in kept:
         api.apply(item)
         if item["kind"] == "ClusterPolicy":

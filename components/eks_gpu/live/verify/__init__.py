@@ -14,6 +14,7 @@ from eks_gpu.live.verify.prometheus import check_prometheus
 from eks_gpu.live.verify.registry import check_images
 from eks_gpu.live.verify.storage import check_volume
 from eks_gpu.live.verify.teams import check_team
+from eks_gpu.live.verify.training import check_training
 from eks_gpu.live.verify.triton import check_triton
 from eks_gpu.plan.platform import PlatformPlan
 
@@ -39,5 +40,6 @@ def compare(
     yield from check_access(api, plan)
     for name, team in plan.teams.items():
         yield from Check("teams", name).attempt(check_team(api, team, plan.all_pools))
+    yield from check_training(api, plan)
     yield from Check("prometheus", "targets").attempt(check_prometheus(api, plan, nodes, url=prometheus_url))
     yield from check_monitoring_links(api, plan.spec.monitoring, url=prometheus_url)

@@ -5,7 +5,16 @@ from typing import Any
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.spelling import did_you_mean, nearest
-from eks_gpu.plan.addons import autoscaler, efa_plugin, gpu_operator, keda, load_balancer, prometheus_stack
+from eks_gpu.plan.addons import (
+    autoscaler,
+    efa_plugin,
+    gpu_operator,
+    keda,
+    kueue,
+    load_balancer,
+    prometheus_stack,
+    trainer,
+)
 from eks_gpu.plan.addons.addon import AddonPlan, Needs, plan_addon
 from eks_gpu.plan.plain_secrets import check_plain_secrets
 
@@ -16,6 +25,8 @@ ADDONS = [
     efa_plugin.ADDON,
     keda.ADDON,
     load_balancer.ADDON,
+    kueue.ADDON,
+    trainer.ADDON,
 ]
 
 

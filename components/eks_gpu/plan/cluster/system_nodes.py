@@ -5,7 +5,15 @@ from math import ceil
 from typing import NamedTuple
 
 from eks_gpu.core.findings import Report
-from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    GPU_OPERATOR,
+    KEDA,
+    KUEUE,
+    LOAD_BALANCER_CONTROLLER,
+    PROMETHEUS_STACK,
+    TRAINER,
+)
 from eks_gpu.hardware import kubelet
 from eks_gpu.hardware.cpu_types import cpu_type
 from eks_gpu.plan.addons.addon import AddonPlan, setting
@@ -25,6 +33,8 @@ CHART_LOADS = {
     AUTOSCALER.name: Load(1, 300),
     KEDA.name: Load(3, 300),
     LOAD_BALANCER_CONTROLLER.name: Load(2, 256),
+    KUEUE.name: Load(2, 1024),
+    TRAINER.name: Load(2, 256),
 }
 PROMETHEUS_MIB = 2048
 _EKS_PODS = 6  # two each of CoreDNS, metrics-server and the EBS controller

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from eks_gpu.core.names import GPU_RESOURCE, POOL_LABEL
 from eks_gpu.core.versions import AUTOSCALER, EFA_PLUGIN, GPU_OPERATOR, KEDA, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.live.doctor.existing.training import training_clashes
 from eks_gpu.live.doctor.existing.workloads import Inhabitants
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.api import labels_of, name_of
@@ -24,6 +25,7 @@ _NO_OPERANDS = "nvidia.com/gpu.deploy.operands"
 def check_clashes(there: Inhabitants, plan: PlatformPlan) -> Iterator[Result]:
     results = [*_controllers(there, plan), *_daemons(there, plan), *_namespaces(there, plan)]
     results += _storage_drivers(there, plan)
+    results += training_clashes(there, plan)
     if PROMETHEUS_STACK.name in plan.addons:
         results += _monitoring_crds(there)
     if GPU_OPERATOR.name in plan.addons:
