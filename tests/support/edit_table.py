@@ -7,6 +7,7 @@ from tests.support.edits import EDITS, TAGGED
 from tests.support.group_edits import GROUP_EDITS
 from tests.support.https_edits import HTTPS_EDITS
 from tests.support.karpenter_edits import KARPENTER_EDITS
+from tests.support.training_edits import TRAINING_EDITS
 
 PAGE = Path(__file__).parents[2] / "docs/changes.md"
 _TABLE = re.compile(r"^\| Edit \| Nodes .*?\n(?=\n)", re.MULTILINE | re.DOTALL)
@@ -35,7 +36,7 @@ def _row(edit):
 
 def current_page():
     table = "| Edit | Nodes | Resources |\n|---|---|---|\n" + "".join(
-        map(_row, (EDITS | HTTPS_EDITS | KARPENTER_EDITS | GROUP_EDITS).values())
+        map(_row, (EDITS | HTTPS_EDITS | KARPENTER_EDITS | GROUP_EDITS | TRAINING_EDITS).values())
     )
     page, found = _TABLE.subn(lambda _: table, PAGE.read_text())
     assert found == 1

@@ -11,6 +11,7 @@ from eks_gpu.plan.pools.scheduling import tolerate
 from eks_gpu.plan.teams.quotas import SERVICE_ACCOUNT, TeamPlan
 from eks_gpu.program.kserve_outputs import RuntimeOutputs
 from eks_gpu.program.storage_outputs import StorageOutputs
+from eks_gpu.program.training_outputs import TrainingOutputs
 from eks_gpu.spec.pool import Taint
 
 OUTPUTS_VERSION = 1
@@ -94,6 +95,7 @@ class PlatformOutputs(TypedDict):
     teams: dict[str, TeamOutputs]
     storage: dict[str, StorageOutputs]
     kserveRuntimes: dict[str, RuntimeOutputs]
+    training: TrainingOutputs
     # Each is empty where the stack has none.
     prometheusUrl: pulumi.Input[str]
     prometheusRoleArn: pulumi.Input[str]

@@ -17,8 +17,10 @@ from eks_gpu.core.versions import (
     GPU_OPERATOR,
     KARPENTER,
     KARPENTER_CRDS,
+    KUEUE,
     PROMETHEUS_STACK,
     PYTHON_IMAGE,
+    TRAINER,
 )
 from eks_gpu.plan.account import Account
 from eks_gpu.plan.addons.addon import AddonPlan
@@ -31,6 +33,7 @@ from eks_gpu.plan.storage.claims import with_room_for_claims
 from eks_gpu.program.kserve_outputs import runtime_outputs
 from eks_gpu.program.outputs import OUTPUTS_VERSION, PlatformOutputs, cpu_pool_outputs, pool_outputs, team_outputs
 from eks_gpu.program.storage_outputs import storage_outputs
+from eks_gpu.program.training_outputs import training_outputs
 from eks_gpu.resources.account import look_up_account
 from eks_gpu.resources.addons.autoscaler import Autoscaler
 from eks_gpu.resources.addons.efa_plugin import EfaPlugin
@@ -54,8 +57,13 @@ from eks_gpu.resources.serving.triton import Triton
 from eks_gpu.resources.storage.records import guard_file_systems
 from eks_gpu.resources.storage.storage import Storage
 from eks_gpu.resources.teams import Teams
+from eks_gpu.resources.training.queues import TrainingQueues
+from eks_gpu.resources.training.training import Training
 from eks_gpu.spec.platform import PlatformSpec
 from eks_gpu.stackfile.secrets import named_secrets
+
+# Karpenter comes before its pools, and the teams come between Kueue and Trainer.
+_INSTALLED_APART = (KARPENTER_CRDS, KARPENTER, KUEUE, TRAINER)
 
 
 class GpuPlatform(Component):
@@ -157,16 +165,17 @@ class GpuPlatform(Component):
         serving = Serving(name, cluster, self.child())
         releases: dict[str, pulumi.Resource] = {}
         for chart, addon in self._addons.items():
-            if addon.addon.chart in (KARPENTER_CRDS, KARPENTER):  # they came before their pools
+            if addon.addon.chart in _INSTALLED_APART:
                 continue
             parent = serving if addon.addon.chart in SERVING_ADDONS else self
             after = [releases[earlier.name] for earlier in addon.addon.after if earlier.name in releases]
             releases[chart] = self._install(f"{name}-{addon.addon.key}", addon, cluster.for_pods(parent.child(after)))
+        monitoring: pulumi.Resource
         if plan.spec.install.monitoring:
-            self._prometheus_url = self.monitoring.prometheus_url
+            self._prometheus_url, monitoring = self.monitoring.prometheus_url, self.monitoring
         else:
             self._prometheus_url, opts = plan.spec.monitoring.prometheus_url or "", cluster.for_pods(self.child())
-            MonitoringContent(
+            monitoring = MonitoringContent(
                 f"{name}-monitoring",
                 plan.spec.monitoring,
                 pools=[*plan.pools.values()],
@@ -179,13 +188,15 @@ class GpuPlatform(Component):
         kserve: list[pulumi.Resource] = []
         if plan.spec.install.kserve:
             kserve = [KServe(f"{name}-kserve", plan, cluster=cluster, releases=releases, opts=self.child()).ready]
+        kueue = self._addons.get(KUEUE.name)
+        queues = [TrainingQueues(name, plan, kueue, cluster, self.child())] if kueue else []
         self.teams = {}
         self._team_roles: dict[str, pulumi.Output[str]] = {}
         teams: list[Teams] = []
         if plan.teams:
             quotas = with_room_for_claims(plan.teams, plan.spec.cluster.teams, plan.storage)
             # So that a destroy removes a database, and detaches its volume, while its nodes still run.
-            on_their_nodes = cluster.for_pods(self.child([*self.cpu_pools.values(), *kserve]))
+            on_their_nodes = cluster.for_pods(self.child([*self.cpu_pools.values(), *kserve, *queues]))
             guards = [SYSTEM_NODES_GUARD] if kserve else []
             teams = [
                 Teams(
@@ -210,6 +221,9 @@ class GpuPlatform(Component):
                 teams=teams,
                 opts=self.child(),
             )
+        if trainer := self._addons.get(TRAINER.name):
+            held = [*queues, *teams, *filter(None, [self._storage])]
+            Training(name, plan, trainer, cluster, self.child([monitoring, *held]))
         self.services = serving.serve(
             plan,
             network=self.network,
@@ -284,6 +298,7 @@ class GpuPlatform(Component):
             "teams": {name: team_outputs(team, self._team_roles.get(name, "")) for name, team in plan.teams.items()},
             "storage": storage_outputs(plan.storage, self._storage.file_system_ids if self._storage else {}),
             "kserveRuntimes": runtime_outputs(plan.runtimes),
+            "training": training_outputs(plan),
             "prometheusUrl": self._prometheus_url,
             "prometheusRoleArn": self.monitoring.prometheus_role_arn if plan.spec.install.monitoring else "",
             "grafanaUrl": plan.spec.monitoring.grafana.url or "",

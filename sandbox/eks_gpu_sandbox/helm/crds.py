@@ -31,6 +31,10 @@ _KINDS_BY_CHART = {
         "karpenter.k8s.aws/v1/EC2NodeClass",
     ),
     "lws": ("leaderworkerset.x-k8s.io/v1/LeaderWorkerSet",),
+    "kueue": tuple(f"kueue.x-k8s.io/v1beta2/{kind}" for kind in ("ResourceFlavor", "ClusterQueue", "LocalQueue")),
+    "kubeflow-trainer": tuple(
+        f"trainer.kubeflow.org/v1alpha1/{kind}" for kind in ("ClusterTrainingRuntime", "TrainJob")
+    ),
 }
 
 
@@ -76,11 +80,12 @@ def install_without_chart(sandbox: Sandbox, api: Api, chart: str) -> None:
 
 def permissive(group: str, version: str, kind: str) -> Object:
     plural = re.sub("(?<![aeiou])ys$", "ies", re.sub("ss$", "ses", f"{kind.lower()}s"))
+    is_cluster_wide = kind.startswith(("Cluster", "ResourceFlavor")) or group.startswith("karpenter.")
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     return reference("apiextensions.k8s.io/v1", KIND, f"{plural}.{group}") | {
         "spec": {
             "group": group,
-            "scope": "Cluster" if kind.startswith("Cluster") or group.startswith("karpenter.") else "Namespaced",
+            "scope": "Cluster" if is_cluster_wide else "Namespaced",
             "names": {"kind": kind, "plural": plural},
             "versions": [
                 {"name": version, "served": True, "storage": True, "subresources": {"status": {}}, "schema": schema}

@@ -13,9 +13,11 @@ from eks_gpu.plan.addons import (
     karpenter,
     keda,
     kserve,
+    kueue,
     leader_worker_set,
     load_balancer,
     prometheus_stack,
+    trainer,
 )
 from eks_gpu.plan.addons.addon import AddonPlan, Needs, plan_addon
 from eks_gpu.plan.plain_secrets import check_plain_secrets
@@ -33,6 +35,8 @@ ADDONS = [
     kserve.CRDS,
     kserve.ADDON,
     leader_worker_set.ADDON,
+    kueue.ADDON,
+    trainer.ADDON,
 ]
 
 

@@ -12,9 +12,11 @@ from eks_gpu.core.versions import (
     KARPENTER,
     KEDA,
     KSERVE,
+    KUEUE,
     LEADER_WORKER_SET,
     LOAD_BALANCER_CONTROLLER,
     PROMETHEUS_STACK,
+    TRAINER,
 )
 from eks_gpu.hardware import kubelet
 from eks_gpu.hardware.cpu_types import cpu_type
@@ -39,6 +41,8 @@ CHART_LOADS = {
     LOAD_BALANCER_CONTROLLER.name: Load(2, 256),
     CERT_MANAGER.name: Load(3, 224),
     KSERVE.name: Load(1, 332),
+    KUEUE.name: Load(2, 1024),
+    TRAINER.name: Load(2, 256),
 }
 PROMETHEUS_MIB = 2048
 _EKS_PODS = 6  # two each of CoreDNS, metrics-server and the EBS controller
