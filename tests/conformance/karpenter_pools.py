@@ -1,12 +1,24 @@
 """Pods for Karpenter's pools, and what it makes of them."""
 
+import shutil
 import time
 
 from eks_gpu_sandbox.kube.api import dig, has_condition, reference
 from eks_gpu_sandbox.nodes.node_pools import NODE_CLAIM, NODE_POOL_LABEL
 from tests.support.cluster import Cluster, eventually
+from tests.support.deployment import REPOSITORY, Deployment
 
 ROUND_SECONDS = 11  # Karpenter looks at a pending pod again every ten seconds
+
+
+def deployed(tmp_path_factory, changes):
+    deployment = Deployment(tmp_path_factory.mktemp("karpenter").resolve())
+    shutil.copy(REPOSITORY / "tests/data/Pulumi.karpenter.yaml", deployment.stack_file)
+    deployment.edit(changes)
+    try:
+        yield deployment.start()
+    finally:
+        deployment.stop()
 
 
 class Pools(Cluster):

@@ -19,7 +19,9 @@ def overlay(pool, slots, valid="True"):
 def test_instance_types_have_their_physical_gpus():
     types = {one["name"]: one for one in kwok_types.instance_types(["us-east-1a"])}
 
-    gpus = {name: types[name]["resources"].get("nvidia.com/gpu") for name in ("g6.12xlarge", "p5.48xlarge", "m7g.large")}
+    gpus = {
+        name: types[name]["resources"].get("nvidia.com/gpu") for name in ("g6.12xlarge", "p5.48xlarge", "m7g.large")
+    }
     assert gpus == {"g6.12xlarge": "4", "p5.48xlarge": "8", "m7g.large": None}
     assert types["m7g.large"]["architecture"] == "arm64"
 

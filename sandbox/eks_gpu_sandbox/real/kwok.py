@@ -46,7 +46,7 @@ class Kwok:
                 "simulated", "EC2NodeClass", "taken on trust; each NodePool gets a KWOKNodeClass instead"
             )
             self.is_prepared = True
-        self._let_read_classes(pod["metadata"]["namespace"], pod["spec"]["serviceAccountName"])
+        self._grant(pod["metadata"]["namespace"], pod["spec"]["serviceAccountName"])
 
     def nodes(self, plugins: DevicePlugins, describe: node_pools.Describe, version: str | None) -> list[SimulatedNode]:
         """Those that Karpenter has started, as their machines would report them."""
@@ -90,11 +90,14 @@ class Kwok:
             self._api.delete(reference(*_CLASS, name))
         node_pools.accept(self._api, _CLASS, node_pools.NODE_CLASS)
 
-    def _let_read_classes(self, namespace: str, account: str) -> None:
-        """The one addition to the chart's RBAC."""
-        name = "sandbox-kwok-classes"
-        rule = {"apiGroups": [KWOK_GROUP], "resources": ["kwoknodeclasses"], "verbs": ["get", "list", "watch"]}
-        self._api.apply(reference(f"{_RBAC}/v1", "ClusterRole", name) | {"rules": [rule]})
+    def _grant(self, namespace: str, account: str) -> None:
+        """Beyond the chart's RBAC, kwok reads its own classes, and makes Nodes in the kubelet's place."""
+        name = "sandbox-kwok"
+        rules = [
+            {"apiGroups": [KWOK_GROUP], "resources": ["kwoknodeclasses"], "verbs": ["get", "list", "watch"]},
+            {"apiGroups": [""], "resources": ["nodes"], "verbs": ["create"]},
+        ]
+        self._api.apply(reference(f"{_RBAC}/v1", "ClusterRole", name) | {"rules": rules})
         self._api.apply(
             reference(f"{_RBAC}/v1", "ClusterRoleBinding", name)
             | {

@@ -16,7 +16,6 @@ from eks_gpu_sandbox.state import HOST, Sandbox
 
 KWOK_GROUP, KWOK_CLASS = "karpenter.kwok.sh", "KWOKNodeClass"
 KWOK_NODE_LABEL = "kwok.x-k8s.io/node"
-FOR_AWS_LABEL = "sandbox.eks-gpu/aws-provider"  # a NodePool that has it keeps its EC2NodeClass
 
 _NAME = "kwok-admission"
 _AUTHORITY = "kwok-authority"
@@ -95,22 +94,23 @@ class Admission:
         certificate, end, _ = authority(self._sandbox, _AUTHORITY).read_bytes().partition(b"-----END CERTIFICATE-----")
         client = {"url": f"https://localhost:{self._sandbox.port(_NAME)}/"}
         client["caBundle"] = base64.b64encode(certificate + end).decode()
-        watched = (
-            ("karpenter.sh", "nodepools", ["CREATE", "UPDATE"], FOR_AWS_LABEL, "DoesNotExist"),
-            ("karpenter.sh", "nodeclaims/status", ["UPDATE"], KWOK_NODE_LABEL, "Exists"),
-            ("", "nodes", ["CREATE"], KWOK_NODE_LABEL, "Exists"),
+        of_kwok = {"matchExpressions": [{"key": KWOK_NODE_LABEL, "operator": "Exists"}]}
+        watched: tuple[tuple[str, str, list[str], Object], ...] = (
+            ("karpenter.sh", "nodepools", ["CREATE", "UPDATE"], {}),
+            ("karpenter.sh", "nodeclaims/status", ["UPDATE"], of_kwok),
+            ("", "nodes", ["CREATE"], of_kwok),
         )
         return reference("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", f"sandbox-{_NAME}") | {
             "webhooks": [
                 {
                     "name": f"{resource.partition('/')[0]}.sandbox.eks-gpu",
                     "rules": [{"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": on}],
-                    "objectSelector": {"matchExpressions": [{"key": label, "operator": operator}]},
+                    "objectSelector": selector,
                     "clientConfig": client,
                     "admissionReviewVersions": ["v1"],
                     "sideEffects": "None",
                     "timeoutSeconds": 30,
                 }
-                for group, resource, on, label, operator in watched
+                for group, resource, on, selector in watched
             ]
         }

@@ -145,6 +145,8 @@ class RealPod:
         if image.part == catalog.KARPENTER:
             read_only["/instance-types.json"] = kwok.types_file(self._sandbox)
             words.append("--instance-types-file-path=/instance-types.json")
+        if image.part == catalog.KARPENTER_AWS:
+            words.append("--isolated-vpc=true")  # so it takes the prices that it was built with
         mounts = [word for path, source in read_only.items() for word in ("--ro-bind", str(source), path)]
         for mount in sorted(container.get("volumeMounts", []), key=lambda mount: mount["mountPath"]):
             is_account = mount["mountPath"] == _SERVICE_ACCOUNT

@@ -1,5 +1,6 @@
 """Where the sandbox does not let the provider act: what moto lacks, and what the provider would wait a minute for."""
 
+import re
 import secrets
 from typing import Any
 
@@ -15,6 +16,7 @@ _QUICK_DELETES = {
     "aws_eks_cluster": ("eks", "delete_cluster", "name"),
     "aws_fsx_lustre_file_system": ("fsx", "delete_file_system", "FileSystemId"),
     "aws_nat_gateway": ("ec2", "delete_nat_gateway", "NatGatewayId"),
+    "aws_sqs_queue": ("sqs", "delete_queue", "QueueUrl"),
     "aws_vpc_endpoint": ("ec2", "delete_vpc_endpoints", "VpcEndpointIds"),
 }
 
@@ -40,7 +42,7 @@ def delete_quickly(sandbox: Sandbox, kind: str, state: dict[str, Any]) -> bool:
     try:
         getattr(client, operation)(**{parameter: [state["id"]] if parameter.endswith("Ids") else state["id"]})
     except client.exceptions.ClientError as error:
-        if "NotFound" not in error.response["Error"]["Code"]:
+        if not re.search("NotFound|NonExistent", error.response["Error"]["Code"]):
             raise SandboxError(f"deleting {state['id']}: {error}") from error
     return True
 
