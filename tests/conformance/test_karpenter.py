@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
+import urllib3
 
 from eks_gpu_sandbox.kube.api import dig, has_condition, labels_of
 from eks_gpu_sandbox.monitoring.prometheus import query
@@ -52,6 +53,16 @@ def launches(pools, pool):
     logs = "".join(file.read_text() for file in pools.sandbox.folder.glob("logs/pods/karpenter-*.log"))
     entries = [json.loads(line) for line in logs.splitlines() if '"created nodeclaim"' in line]
     return sum(entry["NodePool"]["name"] == node_pool for entry in entries)
+
+
+def expression(spot, alert):
+    groups = urllib3.request("GET", f"{spot.sandbox.url('prometheus')}/api/v1/rules").json()["data"]["groups"]
+    return next(rule["query"] for group in groups for rule in group["rules"] if rule["name"] == alert)
+
+
+def uninitialized(spot):
+    found = query(spot.sandbox, expression(spot, "KarpenterNodeNotInitialized"))
+    return {(labels["node"], labels["pool"]) for labels, _ in found}
 
 
 def test_the_stack_runs_triton_on_one_spot_node(spot, pools):
@@ -102,9 +113,20 @@ def test_a_mig_pool_starts_from_zero_with_no_spare_node_while_it_is_partitioned(
         time.sleep(3 * ROUND_SECONDS)
         assert pools.placed() == []
         assert [has_condition(claim, "Initialized") for claim in pools.claims("mig")] == [False, False]
+        eventually(lambda: uninitialized(spot) == {(name, "mig") for name in names(pools.nodes("mig"))}, 200)
 
     eventually(lambda: len(pools.placed()) == 3, 400)
     assert len(pools.settled("mig")) == launches(pools, "mig") - before == 2
+    eventually(lambda: not uninitialized(spot), 200)
+
+
+def test_karpenter_reports_the_conditions_that_the_alert_on_pools_reads(spot):
+    healthy = expression(spot, "KarpenterPoolFailing").replace('status="False"', 'status="True"')
+
+    found = eventually(lambda: query(spot.sandbox, healthy), 200)
+
+    assert {labels["pool"] for labels, _ in found} == {"burst", "sliced", "mig", "fabric", "batch"}
+    assert {labels["type"] for labels, _ in found} == {"Ready", "NodeRegistrationHealthy"}
 
 
 @pytest.mark.parametrize(

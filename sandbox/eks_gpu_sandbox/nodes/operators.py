@@ -1,4 +1,4 @@
-"""Placeholder pods where the GPU Operator and the EFA plugin would run theirs. They turn Ready and do nothing."""
+"""Placeholder pods where the GPU Operator, the EFA plugin and Karpenter would run theirs. They only turn Ready."""
 
 from collections.abc import Iterator
 
@@ -54,6 +54,8 @@ def _daemons(releases: dict[str, Object]) -> Iterator[Object]:
 def _from_charts(releases: dict[str, Object]) -> Iterator[Object]:
     if operator := releases.get(GPU_OPERATOR):
         yield _workload("Deployment", operator, {"app": GPU_OPERATOR}, {})
+    if karpenter := releases.get("karpenter"):
+        yield _workload("Deployment", karpenter, {"app.kubernetes.io/name": "karpenter"}, {})
     if plugin := releases.get(_EFA_PLUGIN):
         place = {key: plugin["values"][key] for key in ("nodeSelector", "tolerations") if key in plugin["values"]}
         yield _workload("DaemonSet", plugin, {"name": _EFA_PLUGIN}, place)

@@ -7,8 +7,18 @@ import json
 import subprocess
 from collections.abc import Mapping
 
+from eks_gpu.core.karpenter_labels import PROGRESS_LABELS
 from eks_gpu.core.names import MIG_STATE_LABEL, POOL_LABEL, SHARING_KEY
-from eks_gpu.core.versions import AUTOSCALER, GPU_OPERATOR, KEDA, KUBERNETES, LOAD_BALANCER_CONTROLLER, PROMETHEUS_STACK
+from eks_gpu.core.versions import (
+    AUTOSCALER,
+    GPU_OPERATOR,
+    KARPENTER,
+    KARPENTER_CRDS,
+    KEDA,
+    KUBERNETES,
+    LOAD_BALANCER_CONTROLLER,
+    PROMETHEUS_STACK,
+)
 from eks_gpu.plan.account import pool_zones
 from eks_gpu.plan.addons.addon import AddonPlan
 from eks_gpu.plan.cluster.control_plane import cluster_name
@@ -27,8 +37,15 @@ from eks_gpu_sandbox.state import Sandbox
 _NODES = {"minSize": 2, "maxSize": 2, "desiredSize": 2}
 _OPERATED = ServiceAddress("http", "prometheus-operated", "metrics", 9090, "")
 _SELECTED = ("serviceMonitor", "podMonitor", "rule")
-_LABELS = f"nodes=[{POOL_LABEL},{SHARING_KEY},{MIG_STATE_LABEL}],deployments=[app.kubernetes.io/name]"
+_NODE_LABELS = ",".join((POOL_LABEL, SHARING_KEY, MIG_STATE_LABEL, *PROGRESS_LABELS))
+_LABELS = f"nodes=[{_NODE_LABELS}],deployments=[app.kubernetes.io/name]"
 _CONFIGURED = ("devicePlugin", "migManager")
+_KARPENTER_SETTINGS = {
+    "KARPENTER_SERVICE": KARPENTER.name,
+    "FEATURE_GATES": "NodeOverlay=true",
+    "PREFERENCE_POLICY": "Ignore",
+    "INTERRUPTION_QUEUE": "stand-in",
+}
 _OUR_PROMETHEUS = (f"{PROMETHEUS_STACK.name}-prometheus.{PROMETHEUS_STACK.namespace}", 9090)
 
 
@@ -108,10 +125,12 @@ def _install(sandbox: Sandbox, api: Api, spec: PlatformSpec, addon: AddonPlan) -
     elif chart == AUTOSCALER:
         tag = KUBERNETES.get(spec.cluster.version, KUBERNETES[max(KUBERNETES)]).autoscaler_tag
         release["values"] = {"autoDiscovery": {"clusterName": cluster}, "awsRegion": spec.region, "image": {"tag": tag}}
+    elif chart == KARPENTER:
+        release["values"] = {"settings": addon.values()["settings"]}
     elif chart == GPU_OPERATOR:
         release["values"] = addon.values()
         release["values"]["dcgmExporter"]["serviceMonitor"]["additionalLabels"] = dict(spec.monitoring.labels)
-    runs = chart in (PROMETHEUS_STACK, AUTOSCALER, GPU_OPERATOR, KEDA)
+    runs = chart in (PROMETHEUS_STACK, AUTOSCALER, GPU_OPERATOR, KEDA, KARPENTER, KARPENTER_CRDS)
     if runs and catalog.is_real(sandbox, catalog.KUBERNETES_PLUGIN):
         _helm_install(sandbox, release)
     else:
@@ -167,6 +186,9 @@ def _without_helm(api: Api, spec: PlatformSpec, addon: AddonPlan, release: Objec
     container["command"] = ["none"]  # so that no real program is started for it
     if chart == AUTOSCALER:
         container["args"] = ["--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled"]
+    if chart == KARPENTER:
+        container["image"] = f"stand-in/controller:{chart.version}"
+        container["env"] = [{"name": name, "value": value} for name, value in _KARPENTER_SETTINGS.items()]
     api.apply(_placeholder("Deployment", namespace, f"owners-{chart.name}", container, {}))
     if chart == PROMETHEUS_STACK:
         exporter = {"image": "stand-in/kube-state-metrics", "command": ["none", f"--metric-labels-allowlist={_LABELS}"]}
