@@ -20,12 +20,12 @@ from tests.support.permissions import recorded_actions
 pytestmark = pytest.mark.conformance
 
 SLOT = {"nvidia.com/gpu": 1}
-WITH_AWS_PROVIDER = {"helmValues.karpenter.controller.image.repository": "localhost/karpenter-aws", "triton": None}
+ONE_AWS_PROVIDER = {"replicas": 1, "controller": {"image": {"repository": "localhost/karpenter-aws"}}}
 
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    yield from deployed(tmp_path_factory, WITH_AWS_PROVIDER)
+    yield from deployed(tmp_path_factory, {"helmValues.karpenter": ONE_AWS_PROVIDER, "triton": None})
 
 
 @pytest.fixture(scope="module")
