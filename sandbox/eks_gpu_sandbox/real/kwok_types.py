@@ -16,7 +16,7 @@ _ANY_DISK = "64Ti"  # on AWS the node class decides, which kwok does not read
 
 
 def instance_types(zones: list[str]) -> list[Object]:
-    machines = [*usable_types(), *filter(None, map(cpu_type, cpu_type_names()))]
+    machines: list[kubelet.NodeType] = [*usable_types(), *filter(None, map(cpu_type, cpu_type_names()))]
     return [
         {
             "name": machine.name,
