@@ -18,7 +18,7 @@ from eks_gpu.core.versions import (
     LOAD_BALANCER_CONTROLLER,
     PROMETHEUS_STACK,
 )
-from eks_gpu.plan.addons import ADDONS, plan_addons
+from eks_gpu.plan.addons import ADDONS, plan_addons, platform_namespaces
 from eks_gpu.plan.addons.addon import AddonPlan, Needs, Values
 from eks_gpu.plan.addons.as_a_guest import as_a_guest
 from eks_gpu.plan.merging import merge_values
@@ -76,6 +76,7 @@ def plan_installed(spec: PlatformSpec, needs: Needs, report: Report) -> dict[str
     if spec.monitoring.labels and GPU_OPERATOR.name in plans:
         monitor = {"dcgmExporter": {"serviceMonitor": {"additionalLabels": dict(spec.monitoring.labels)}}}
         plans[GPU_OPERATOR.name] = _with_values(plans[GPU_OPERATOR.name], monitor)
+    _check_namespaces(spec, plans, report)
     _check_monitoring(spec, report)
     _check_gpu_operator(spec, needs, report)
     _check_owners_parts(spec, report)
@@ -94,6 +95,17 @@ def _with_values(plan: AddonPlan, more: Mapping[str, Any]) -> AddonPlan:
         return merge_values(plan.addon.values(needs), more)
 
     return replace(plan, addon=replace(plan.addon, values=values))
+
+
+def _check_namespaces(spec: PlatformSpec, plans: Mapping[str, AddonPlan], report: Report) -> None:
+    charts = {plan.addon.chart.namespace: chart for chart, plan in plans.items()}
+    places = [(team, report.at("cluster", "teams", team)) for team in spec.cluster.teams]
+    places += [(service.namespace, report.at("triton", name, "namespace")) for name, service in spec.triton.items()]
+    for namespace, place in places:
+        if namespace in charts.keys() - platform_namespaces():
+            place.error(
+                "reserved-namespace", f"This stack installs {charts[namespace]} in {namespace}. Choose another name."
+            )
 
 
 def _check_monitoring(spec: PlatformSpec, report: Report) -> None:
