@@ -102,7 +102,7 @@ def _check_namespaces(spec: PlatformSpec, plans: Mapping[str, AddonPlan], report
     places = [(team, report.at("cluster", "teams", team)) for team in spec.cluster.teams]
     places += [(service.namespace, report.at("triton", name, "namespace")) for name, service in spec.triton.items()]
     for namespace, place in places:
-        if namespace in charts.keys() - platform_namespaces():
+        if namespace in charts.keys() - platform_namespaces() and not namespace.startswith("kube-"):
             place.error(
                 "reserved-namespace", f"This stack installs {charts[namespace]} in {namespace}. Choose another name."
             )

@@ -45,7 +45,7 @@ def check_cluster_policy(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result
 def check_operators(api: Kubernetes, plan: PlatformPlan, nodes: Sequence[Object]) -> Iterator[Result]:
     is_guest = bool(plan.spec.cluster.existing)
     ours = {one.addon.chart.namespace for one in plan.addons.values()}
-    namespaces = sorted(ours if is_guest else ours | platform_namespaces())
+    namespaces = sorted(ours if is_guest else {*ours, *platform_namespaces(), "kube-system"})
     pods = [pod for namespace in namespaces for pod in api.pods(namespace)]
     expected: dict[str | None, list[str]] = {None: [GPU_OPERATOR.name] if GPU_OPERATOR.name in plan.addons else []}
     for name, pool in plan.pools.items():

@@ -54,20 +54,7 @@ def check_gaps(
             "Prometheus would wait for its volume for ever. Have the cluster's owner add aws-ebs-csi-driver."
         )
     for chart in (chart for chart in theirs if chart in _CRDS):
-        check, fix = Check("missing", chart), f"Install it, or remove `install.{SWITCHES[chart]}`."
-        if absent := [name for name in _CRDS[chart] if not there.crd(name)]:
-            yield check.failed(f"The cluster lacks the CRD {', '.join(absent)}, so `pulumi up` would fail. {fix}")
-            continue
-        if running := there.others(there.deployments, CONTROLLERS[chart]):
-            yield check.ok(f"The cluster runs {running[0]}.")
-        else:  # only a warning, since an image can have any name
-            yield check.warning(f"No Deployment has an image named {CONTROLLERS[chart]}, and the stack needs it. {fix}")
-        if chart == PROMETHEUS_STACK.name:
-            yield from check_own_prometheus(there, plan)
-        elif chart == KEDA.name:
-            yield from _keda(running, plan)
-        elif chart == LOAD_BALANCER_CONTROLLER.name:
-            yield from _balancer_controller(running, plan)
+        yield from _controller(there, plan, chart)
     if AUTOSCALER.name in theirs:
         yield from _autoscaler(there, plan, [group for group in groups if group.is_autoscaled], owner)
     if KARPENTER.name in theirs:
@@ -75,6 +62,23 @@ def check_gaps(
     if GPU_OPERATOR.name in theirs:
         for pool in plan.pools.values():
             yield from _slots(there, pool)
+
+
+def _controller(there: Inhabitants, plan: PlatformPlan, chart: str) -> Iterator[Result]:
+    check, fix = Check("missing", chart), f"Install it, or remove `install.{SWITCHES[chart]}`."
+    if absent := [name for name in _CRDS[chart] if not there.crd(name)]:
+        yield check.failed(f"The cluster lacks the CRD {', '.join(absent)}, so `pulumi up` would fail. {fix}")
+        return
+    if running := there.others(there.deployments, CONTROLLERS[chart]):
+        yield check.ok(f"The cluster runs {running[0]}.")
+    else:  # only a warning, since an image can have any name
+        yield check.warning(f"No Deployment has an image named {CONTROLLERS[chart]}, and the stack needs it. {fix}")
+    if chart == PROMETHEUS_STACK.name:
+        yield from check_own_prometheus(there, plan)
+    elif chart == KEDA.name:
+        yield from _keda(running, plan)
+    elif chart == LOAD_BALANCER_CONTROLLER.name:
+        yield from _balancer_controller(running, plan)
 
 
 def _node_daemons(there: Inhabitants, plan: PlatformPlan) -> Iterator[Result]:
