@@ -47,9 +47,8 @@ def test_a_python_snippet_runs(block, monkeypatch):
         return (args.name, prod) if args.typ == "pulumi:pulumi:StackReference" else own(self, args)
 
     monkeypatch.setattr(StandIns, "new_resource", new_resource)
-    defined = {}
-    declared = declare(lambda: exec(block, defined))
-    assert declared.resources or any(map(callable, defined.values()))
+    declared = declare(lambda: exec(block, {}))
+    assert [resource for resource in declared.resources if resource.type.startswith(("aws:", "kubernetes:"))]
 
 
 @pytest.mark.parametrize("block", list(blocks("json")))

@@ -1,5 +1,5 @@
-# One language model that no node holds, served across two nodes over EFA. Experimental: see docs/large-models.md.
-# Set the key first: pulumi config set --secret eks-gpu:giantKey
+# One language model that no node holds, served across two nodes over EFA. This is experimental: no GPU has run it.
+# Set the key first: pulumi config set --secret giantKey
 config:
   aws:region: us-east-1
   eks-gpu:environment: dev

@@ -77,6 +77,9 @@ def test_a_bad_name_is_refused_before_anything_is_written(tmp_path, monkeypatch,
         ("existing", "staging"),
         ("regulated", "prod"),
         ("storage", "dev"),
+        ("research", "dev"),
+        ("large-model", "dev"),
+        ("spot", "dev"),
     ],
 )
 def test_an_example_is_one_stack_that_passes_check(tmp_path, monkeypatch, example, stack):

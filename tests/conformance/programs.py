@@ -1,6 +1,7 @@
 """What `make conformance` needs. Run as a module, it names all that is missing."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,7 +10,16 @@ from eks_gpu_sandbox.real import catalog
 from tests.support.stacks import CHARTS
 
 MIG_PARSER = "nvidia-mig-parted"
-_BESIDE_THE_SANDBOX = (MIG_PARSER, "aws-cli", "nodeadm", "triton-openai", "triton-openai-venv", "vllm_backend")
+_BESIDE_THE_SANDBOX = (
+    MIG_PARSER,
+    "aws-cli",
+    "nodeadm",
+    "triton-openai",
+    "triton-openai-venv",
+    "vllm_backend",
+    "pulumi-language-nodejs",
+    "pulumi-language-yaml",
+)
 
 
 def program(name):
@@ -23,6 +33,7 @@ def missing():
     return [
         *(f"{part}: {obstacle}" for part, obstacle in catalog.survey().items() if obstacle),
         *(f"EKS_GPU_PROGRAMS lacks {name}" for name in _BESIDE_THE_SANDBOX if not (folder / name).exists()),
+        *(f"the PATH lacks {name}" for name in ("node", "npm") if not shutil.which(name)),
         *(
             f"EKS_GPU_CHARTS lacks {name} {chart.version}"
             for name, chart in CHARTS.items()

@@ -3,7 +3,7 @@ config:
   aws:region: us-east-1
   eks-gpu:environment: staging
   eks-gpu:network: {zones: [us-east-1a, us-east-1b]}
-  eks-gpu:install: {kserve: true}
+  eks-gpu:install: {kserve: true, training: true}
   eks-gpu:cluster:
     version: "1.36"
     apiAccess: {public: [198.51.100.0/24], private: [10.40.0.0/16]}
@@ -30,6 +30,7 @@ config:
       fabric: efa
       zones: [us-east-1a]
       capacity: {capacityBlock: cr-0fedcba9876543210, start: 2099-03-01T11:30:00Z, end: 2099-03-08T11:30:00Z}
+    elastic: {provisioner: karpenter, instanceType: g6.xlarge, capacity: [spot, on-demand]}
   eks-gpu:triton:
     exposed:
       pool: fallbacks

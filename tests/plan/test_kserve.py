@@ -103,3 +103,16 @@ def test_the_example_names_a_runtime_and_an_account_of_its_stack():
     runtime, team = plan.runtimes[predictor["model"]["runtime"]], plan.teams["search"]
     assert team.slots[runtime.pool.name][runtime.pod.slot.resource] > 0
     assert team.policies
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_a_team_may_have_kserves_namespace_unless_kserve_is_installed(is_installed):
+    team = {"roles": ["arn:aws:iam::210987654321:role/team"], "pools": {"gpu": 1}}
+    _, report = planned(
+        cluster={"teams": {"kserve": team}},
+        gpuPools={"gpu": {"instanceType": "g6.xlarge"}},
+        install={"kserve": is_installed},
+    )
+
+    refused = [("cluster.teams.kserve", "reserved-namespace")] if is_installed else []
+    assert [(error.path, error.code) for error in report.errors] == refused

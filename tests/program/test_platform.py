@@ -24,7 +24,8 @@ def full():
         gpuPools={
             "embed": {"instanceType": "g6.2xlarge", "nodes": {"max": 4}, "sharing": {"mode": "mps", "replicas": 4}},
             "llm": {"instanceType": "p5.4xlarge", "sharing": {"mode": "mig", "profiles": {"1g.10gb": 7}}},
-            "train": {"instanceType": "p5.48xlarge", "fabric": "efa"},
+            "train": {"instanceType": "p5.48xlarge", "fabric": "efa", "nodes": {"max": 2}},
+            "elastic": {"instanceType": "g6.xlarge", "provisioner": "karpenter"},
         },
         triton={
             "embedder": {
@@ -34,10 +35,11 @@ def full():
                 "expose": "vpc",
             },
             "reranker": {"pool": "llm", "models": "s3://acme/reranker", "secretEnv": {"HF_TOKEN": "hfToken"}},
+            "across": {"pool": "train", "models": "s3://acme/across", "backend": "vllm", "gpus": 8, "nodes": 2},
         },
         cluster={"teams": {"search": {"roles": ["arn:aws:iam::210987654321:role/search"], "pools": {"llm": 2}}}},
         monitoring={"gpuProcesses": True, "alerts": {"slack": "slackUrl"}},
-        install={"kserve": True},
+        install={"kserve": True, "training": True},
         tags={"team": "platform"},
         permissionsBoundary=BOUNDARY,
     )
@@ -172,6 +174,7 @@ def test_prod_shows_every_kind_of_pool_in_under_40_lines():
 
 
 # Keys that the charts' templates read, and that their values files show in comments or not at all.
+VERSIONED_AT_RELEASE = {"lws", "cert-manager"}  # their source has a placeholder
 COMMENTED_KEYS = {
     "gpu-operator.dcgmExporter.config",
     "gpu-operator.validator.cuda",
@@ -218,6 +221,7 @@ def test_every_helm_key_is_one_that_the_chart_has(full, upstream, chart):
         pytest.skip(f"EKS_GPU_UPSTREAM has no copy of {chart}'s values")
     pinned = yaml.safe_load((upstream / "charts" / chart / "Chart.yaml").read_text())["version"]
     release, defaults = releases(full)[chart], chart_defaults(upstream, chart)
-    assert release.inputs["version"] == pinned
-    assert list(unknown_keys(release.inputs["values"], defaults, chart)) == [f"{chart}.{DIGEST_KEY}"]
+    assert release.inputs["version"] == pinned or chart in VERSIONED_AT_RELEASE
+    unknown = list(unknown_keys(release.inputs["values"], defaults, chart))
+    assert unknown in ([f"{chart}.{DIGEST_KEY}"], [f"{chart}.global.{DIGEST_KEY}"])
     assert list(unknown_keys({"resourcs": {}}, defaults, chart)) == [f"{chart}.resourcs"]

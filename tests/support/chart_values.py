@@ -5,12 +5,17 @@ from tests.support.findings import planned
 PROMETHEUS = "kube-prometheus-stack"
 
 EVERY_CHART = {
-    "cluster": {"name": "ours", "version": "1.35"},
-    "install": {"kserve": True},
+    "cluster": {
+        "name": "ours",
+        "version": "1.35",
+        "teams": {"lab": {"roles": ["arn:aws:iam::210987654321:role/lab"], "pools": {"efa": 1}}},
+    },
+    "install": {"kserve": True, "training": True},
     "gpuPools": {
         "mps": {"instanceType": "g6.2xlarge", "nodes": 2, "sharing": {"mode": "mps", "replicas": 2}},
         "mig": {"instanceType": "p4d.24xlarge", "sharing": {"mode": "mig", "profiles": {"1g.5gb": 7}}},
         "efa": {"instanceType": "g6.8xlarge", "fabric": "efa", "zones": ["us-east-1a"], "nodes": {"max": 4}},
+        "elastic": {"instanceType": "g6.xlarge", "provisioner": "karpenter"},
     },
     "triton": {
         "s": {"pool": "mps", "models": "s3://acme-models/s", "replicas": {"max": 2}, "expose": "vpc"},

@@ -21,7 +21,10 @@ _COPIED = (
 )
 _STACKS, _PLATFORMS = "stacks", "examples/platforms"
 # What a platform's users need beside its stack file.
-_COMPANIONS: dict[str, tuple[str, ...]] = {}
+_COMPANIONS = {
+    "research": ("examples/training", "examples/kserve/inference-service.yaml"),
+    "large-model": ("examples/efa-image",),
+}
 # pyproject.toml puts the same paths into the wheel.
 PACKAGED = (*_COPIED, _STACKS, _PLATFORMS, *(path for paths in _COMPANIONS.values() for path in paths))
 

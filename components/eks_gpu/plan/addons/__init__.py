@@ -63,6 +63,4 @@ def plan_addons(needs: Needs, overrides: Mapping[str, Mapping[str, Any]], report
 
 def platform_namespaces() -> set[str]:
     """Reserved in every stack. Other charts' are only where they are installed: a team may have had one first."""
-    return {
-        addon.chart.namespace for addon in (prometheus_stack.ADDON, gpu_operator.ADDON, keda.ADDON)
-    }
+    return {addon.chart.namespace for addon in (prometheus_stack.ADDON, gpu_operator.ADDON, keda.ADDON)}
