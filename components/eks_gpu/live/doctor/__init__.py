@@ -13,6 +13,7 @@ from eks_gpu.live.doctor.edits import check_dropped_zones, check_edits
 from eks_gpu.live.doctor.encryption import check_kms_key
 from eks_gpu.live.doctor.endpoints import check_endpoints
 from eks_gpu.live.doctor.existing.cluster import attachments, has_begun, plan_on_found
+from eks_gpu.live.doctor.group_edits import check_group_edits
 from eks_gpu.live.doctor.groups import karpenter_pools, managed, planned_groups, planned_zones
 from eks_gpu.live.doctor.https import check_https
 from eks_gpu.live.doctor.karpenter_account import check_karpenter_account
@@ -102,7 +103,7 @@ def _readiness(
         yield from check_edits(
             aws, plan, node_groups, live, cluster=existing or cluster, stack=stack.name, config=config
         )
-    yield from check_stranding(plan, live) if live else ()
+    yield from (*check_stranding(plan, live), *check_group_edits(aws, plan, groups, live)) if live else ()
     if live and (node_pools or live.instances):
         yield from check_karpenter_pools(aws, plan, node_pools, live)
     if live and not (plan.spec.network.vpc_id or survey.network_gap):
