@@ -1,11 +1,13 @@
 """What doctor and verify make of answers that the real controllers seldom give."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from eks_gpu.live.doctor.existing.training import training_clashes
 from eks_gpu.live.doctor.existing.workloads import Inhabitants
-from eks_gpu.live.doctor.training import doomed_jobs
-from eks_gpu.live.results import Status
+from eks_gpu.live.doctor.training import check_training_off
+from eks_gpu.live.results import Status, UnansweredError
 from eks_gpu.live.verify.training import check_training
 from eks_gpu.plan.training.queues import cluster_queue_spec
 from tests.support.findings import planned
@@ -50,14 +52,64 @@ def test_a_clusters_own_jobset_serves_once_ours_is_turned_off():
     assert "runs none" in clashes(**without)["JobSet"]
 
 
-@pytest.mark.parametrize(("cohort", "commands"), [("eks-gpu", ["kubectl -n vision delete job etl"]), ("theirs", [])])
-def test_a_plain_job_in_our_queue_must_end_before_training_goes(cohort, commands):
-    owned = {"namespace": "vision", "ownerReferences": [{"kind": "Job", "name": "etl"}]}
-    workloads = [{"metadata": owned | {"finalizers": ["kueue.x-k8s.io/resource-in-use"]}}, {"metadata": owned}]
-    queues = [{"spec": {"cohortName": cohort}}]
-    api = Api({f"{KUEUE}/clusterqueues": {"items": queues}, f"{KUEUE}/workloads": {"items": workloads}})
+def busy(cohort="eks-gpu"):
+    """Both teams have a queue. vision runs a plain Job and a TrainJob, and another of its Jobs has ended."""
 
-    assert [command for result in doomed_jobs(api) for command in result.commands] == commands
+    def workload(namespace, kind, name, finalizers=("kueue.x-k8s.io/resource-in-use",)):
+        owners = [{"kind": kind, "name": name}]
+        return {"metadata": {"namespace": namespace, "ownerReferences": owners, "finalizers": finalizers}}
+
+    workloads = [
+        workload("vision", "Job", "etl"),
+        workload("vision", "Job", "ended", finalizers=()),
+        workload("vision", "TrainJob", "spirals"),
+        workload("speech", "TrainJob", "words"),
+    ]
+    queues = [{"metadata": {"name": name}, "spec": {"cohortName": cohort}} for name in ("vision", "speech")]
+    jobs = [{"metadata": {"namespace": "vision", "name": "spirals"}}]
+    return Api(
+        {
+            f"{KUEUE}/clusterqueues": {"items": queues},
+            f"{KUEUE}/workloads": {"items": workloads},
+            "/apis/trainer.kubeflow.org/v1alpha1/trainjobs": {"items": jobs},
+        }
+    )
+
+
+def diagnosed(monkeypatch, api, **keys):
+    def connect(*_):
+        if api is None:
+            raise UnansweredError("It does not answer.")
+        return api
+
+    monkeypatch.setattr("eks_gpu.live.verify.connection.connect_to_stack", connect)
+    plan, _ = planned(**research(**{"teams": {name: team({"train": 8}) for name in ("vision", "speech")}} | keys))
+    results = check_training_off(SimpleNamespace(region="us-east-1", settings=None), plan, cluster="ours")
+    return [(one.status, *one.commands) for one in results]
+
+
+@pytest.mark.parametrize("install", [{"training": False}, {}])
+def test_turning_training_off_names_the_jobs_that_block_it_and_those_that_are_lost(monkeypatch, install):
+    assert diagnosed(monkeypatch, busy(), install=install) == [
+        (Status.FAILED, "kubectl -n vision delete job etl"),
+        (Status.WARNING, "kubectl get trainjobs -A"),
+    ]
+
+
+def test_a_team_that_loses_its_last_pool_must_end_its_jobs_first(monkeypatch):
+    assert diagnosed(monkeypatch, busy(), teams={"vision": team({}), "speech": team({"train": 8})}) == [
+        (Status.FAILED, "kubectl -n vision delete job etl", "kubectl -n vision delete trainjob spirals")
+    ]
+    assert diagnosed(monkeypatch, busy(), teams={"web": team({}), "speech": team({"train": 8})}) == []
+
+
+def test_a_stack_without_training_hears_nothing_of_others_queues_or_of_a_closed_api(monkeypatch):
+    guest = {"cluster": {"existing": "shared", "name": "ours"}, "teams": {"web": team({"train": 8})}}
+
+    assert diagnosed(monkeypatch, busy("theirs"), install={}) == []
+    assert diagnosed(monkeypatch, busy(), install={"training": False}, **guest) == []
+    assert diagnosed(monkeypatch, None, install={}) == []
+    assert diagnosed(monkeypatch, None, install={"training": False}) == [(Status.UNKNOWN,)]
 
 
 def test_verify_names_a_stopped_kueue_a_missing_runtime_and_an_edited_or_inactive_queue():

@@ -1,9 +1,10 @@
-"""What turning training off would delete."""
+"""The jobs that an edit would delete, or that would keep a queue from going."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from eks_gpu.live.results import Check, Result
+from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Aws
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.training.queues import COHORT, KUEUE_API
@@ -16,41 +17,53 @@ _CHECK = Check("training", "install.training")
 
 
 def check_training_off(aws: Aws, plan: PlatformPlan, *, cluster: str) -> Iterator[Result]:
-    """Only where the file says `training: false`, since other stacks have no need to reach the cluster's API."""
+    """Only the cluster knows which teams had a queue. A stack that never had one need not be able to reach it."""
 
     def results() -> Iterator[Result]:
         from eks_gpu.live.verify.connection import connect_to_stack  # Kubernetes's client is slow to import
 
-        yield from doomed_jobs(connect_to_stack(cluster, aws.region, aws.settings))
+        yield from doomed_jobs(connect_to_stack(cluster, aws.region, aws.settings), plan)
 
     if "training" in plan.spec.install.model_fields_set and not plan.spec.install.training:
         yield from _CHECK.attempt(results())
+    elif not all(team.has_queue for team in plan.teams.values()):
+        with suppress(UnansweredError):
+            yield from results()
 
 
-def doomed_jobs(api: "Kubernetes") -> Iterator[Result]:
-    queues, workloads, jobs = (
-        (api.find(f"/apis/{path}") or {"items": []})["items"]
-        for path in (f"{KUEUE_API}/clusterqueues", f"{KUEUE_API}/workloads", f"{TRAINER_API}/trainjobs")
-    )
-    if not any(queue["spec"].get("cohortName") == COHORT for queue in queues):
+def doomed_jobs(api: "Kubernetes", plan: PlatformPlan) -> Iterator[Result]:
+    def items(path: str) -> list[dict[str, Any]]:
+        return list((api.find(f"/apis/{path}") or {"items": []})["items"])
+
+    queues = {
+        one["metadata"]["name"]
+        for one in items(f"{KUEUE_API}/clusterqueues")
+        if one["spec"].get("cohortName") == COHORT
+    }
+    # A team that goes takes its jobs along. On a shared cluster, the other queues may be another stack's.
+    going = queues & {name for name, team in plan.teams.items() if not team.has_queue}
+    stays = plan.spec.install.training
+    if not (going if stays or plan.spec.cluster.existing else queues):
         return
-    # Kueue takes its finalizer off when a job ends.
-    plain = [
-        (workload["metadata"]["namespace"], owner["name"])
-        for workload in workloads
-        for owner in workload["metadata"].get("ownerReferences", ())
-        if owner["kind"] == "Job" and workload["metadata"].get("finalizers")
+    # Kueue takes its finalizer off when a job ends, but no longer looks once the job's team has no queue.
+    holding = [
+        f"kubectl -n {workload['namespace']} delete {owner['kind'].lower()} {owner['name']}"
+        for workload in (one["metadata"] for one in items(f"{KUEUE_API}/workloads"))
+        for owner in workload.get("ownerReferences", ())
+        if workload["namespace"] in going and workload.get("finalizers") and (stays or owner["kind"] == "Job")
     ]
-    if plain:
+    if holding:
         yield _CHECK.failed(
-            "These plain Jobs are in a queue, which cannot go before them. Let them end, or delete them.",
-            *(f"kubectl -n {namespace} delete job {name}" for namespace, name in plain),
+            "The edit removes these jobs' queue, and `pulumi up` would hang on it. Let them end, or delete them.",
+            *holding,
         )
-    if jobs:
+    if stays:
+        return
+    if jobs := items(f"{TRAINER_API}/trainjobs"):
         titles = [f"{job['metadata']['namespace']}/{job['metadata']['name']}" for job in jobs]
         yield _CHECK.warning(
             f"`pulumi up` deletes every TrainJob, running or not. There are {len(titles)}: {', '.join(titles[:5])}.",
             "kubectl get trainjobs -A",
         )
-    elif not plain:
+    elif not holding:
         yield _CHECK.ok("No job is lost.")
