@@ -96,6 +96,18 @@ def test_kueue_watches_only_jobs_and_only_those_of_teams_with_a_gpu_pool():
     assert not {"pod", "deployment", "statefulset"} & set(configuration["integrations"]["frameworks"])
 
 
+def test_kueues_two_pods_keep_apart_but_also_start_on_one_node():
+    manager = plan_of().addons["kueue"].values()["controllerManager"]
+    (spread,) = manager["topologySpreadConstraints"]
+
+    assert manager["replicas"] == 2
+    assert (spread["topologyKey"], spread["whenUnsatisfiable"]) == ("kubernetes.io/hostname", "ScheduleAnyway")
+
+    own = {"topologySpreadConstraints": [spread | {"maxSkew": 2}]}
+    kueue = plan_of(helmValues={"kueue": {"controllerManager": own}}).addons["kueue"]
+    assert kueue.merged(kueue.values())["controllerManager"] == manager | own
+
+
 TRITON = {"t": {"pool": "train", "models": "s3://models/t"}}
 OWN_CONFIGURATION = {"kueue": {"managerConfig": {"controllerManagerConfigYaml": "kind: Configuration"}}}
 

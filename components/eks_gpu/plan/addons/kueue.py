@@ -8,6 +8,7 @@ from eks_gpu.core.versions import KUEUE
 from eks_gpu.plan.addons.addon import Addon, Needs, Values
 from eks_gpu.plan.addons.chart_images import REPOSITORY_ALONE, ChartImage, when
 from eks_gpu.plan.addons.reliance import Reliance, on, unset, unset_or
+from eks_gpu.plan.merging import theirs_alone
 
 DEPLOYMENT = "kueue-controller-manager"
 # Enough for a node to start and to pull a large image. After it, a job that lacks a pod goes back to its queue.
@@ -34,10 +35,18 @@ def _configuration(needs: Needs) -> Values:
 
 
 def _values(needs: Needs) -> Values:
+    apart = {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": {"app.kubernetes.io/name": KUEUE.name}},
+        "matchLabelKeys": ["pod-template-hash"],  # every install rolls them once
+    }
     return {
         "controllerManager": {
             # The chart always registers an aggregated API, and while that is down no namespace finishes deleting.
             "replicas": 2,
+            "topologySpreadConstraints": [apart],
             "podDisruptionBudget": {"enabled": True},
             "manager": {"priorityClassName": "system-cluster-critical", "resources": {"requests": {"cpu": "100m"}}},
         },
@@ -80,5 +89,6 @@ ADDON = Addon(
     is_wanted=lambda needs: needs.install.training,
     wanted_by="a stack with `install.training`",
     reliances=_reliances,
+    lists={"topologySpreadConstraints": theirs_alone},  # Kubernetes refuses two of one kind
     images=_images,
 )
