@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from eks_gpu import ClusterHandle, GpuNodePool, GpuPoolSpec, RefusedError, Triton, TritonSpec
+from eks_gpu.resources.addons import karpenter_guard
 from tests.support.company import KEY
 from tests.support.karpenter_pools import KINDS, RESERVATION, every_kind, karpenter
 from tests.support.mocks import declare, declare_platform, named, the, waits_for
@@ -190,6 +191,15 @@ def test_with_the_owners_karpenter_only_the_pool_is_declared():
     assert [len(named(stack, kind)) for kind in (*KINDS, "InstanceProfile")] == [1, 1, 1, 1]
     assert named(stack, "Queue") + named(stack, "Release", "karpenter") + named(stack, "RolePolicy", "karpenter") == []
     assert the(stack, "NodePool").provider.startswith(stack.of_type("pulumi:providers:kubernetes")[0].urn)
+
+
+def test_karpenter_is_not_uninstalled_under_its_pools(monkeypatch):
+    state = {one.urn: {} for one in every_kind().resources}
+    monkeypatch.setattr(karpenter_guard, "own_state", lambda: state)
+
+    with pytest.raises(RefusedError, match="end the instances of burst"):
+        declare_platform(install={"karpenter": False}, gpuPools={"burst": karpenter()})
+    assert named(declare_platform(install={"karpenter": False}), "Release", "karpenter") == []
 
 
 def test_a_pool_and_a_service_that_are_used_alone_agree_on_the_nodes():
