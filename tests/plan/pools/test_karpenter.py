@@ -4,11 +4,14 @@ import json
 
 import pytest
 
+from eks_gpu.core.findings import Report
 from eks_gpu.plan.addons.karpenter_role import controller_statements, passing_statement, queue_name
 from eks_gpu.plan.addresses import address_need
 from eks_gpu.plan.pools.karpenter import karpenter_pool
 from eks_gpu.plan.pools.karpenter_keys import MAX_KARPENTER_POOLS
 from eks_gpu.plan.pools.managed_group import managed_group, pool_nodes
+from eks_gpu.plan.pools.pool import plan_pool
+from eks_gpu.spec.pool import GpuPoolSpec
 from tests.support.company import KEY
 from tests.support.findings import one_pool, planned
 from tests.support.karpenter_pools import RESERVATION, karpenter
@@ -180,3 +183,8 @@ def test_the_largest_role_and_the_longest_queue_name_fit_their_limits():
     sizes = (len(json.dumps({"Version": "2012-10-17", "Statement": one}).replace(" ", "")) for one in documents)
     assert sum(sizes) <= 10_240
     assert len(queue_name("c" * 100)) <= 80
+
+
+def test_a_node_pools_name_keeps_its_pools_name_whole():
+    spec = GpuPoolSpec(instance_type="g6.xlarge", provisioner="karpenter")
+    assert karpenter_pool(plan_pool("a--b", spec, Report())).name.rpartition("-")[0] == "a--b"

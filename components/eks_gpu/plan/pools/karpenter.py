@@ -34,8 +34,8 @@ class KarpenterPool:
 
     @property
     def name(self) -> str:
-        """Of all three objects."""
-        stem = re.sub(r"[^a-z0-9]+", "-", self.pool.name.lower())[:50].strip("-")
+        """Of all three objects. Doctor and an alert read the pool's name back from it."""
+        stem = re.sub(r"[^a-z0-9-]+", "-", self.pool.name.lower())[:50].strip("-")
         return f"{stem}-{self.pool.identity.generation}"
 
     @property
