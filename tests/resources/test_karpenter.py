@@ -173,6 +173,11 @@ def test_the_controller_passes_only_the_pools_roles_and_ends_only_this_clusters_
     assert granting("iam:CreateInstanceProfile") == []
 
 
+def test_the_controller_may_pass_a_role_before_its_instance_profile_exists():
+    stack = every_kind()
+    assert the(stack, "RolePolicy", "-mps.").urn in waits_for(stack, the(stack, "InstanceProfile", "-mps."))
+
+
 def test_the_queue_is_the_one_that_karpenter_reads_and_only_our_rules_write_to_it():
     stack = every_kind()
     (controller,) = (one for one in named(stack, "Release") if one.inputs["name"] == "karpenter")

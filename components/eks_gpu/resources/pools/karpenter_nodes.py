@@ -21,8 +21,19 @@ def node_identity(
 ) -> tuple[pulumi.Output[str], list[pulumi.Resource]]:
     """What EKS does itself for a managed group. Returns the instance profile's name, and what nodes must wait for."""
     tags = dict(cluster.tags)
+    passing: list[pulumi.Resource] = []
+    if controller:
+        document = {"Version": "2012-10-17", "Statement": [passing_statement(role.arn, region=cluster.region)]}
+        policy = pulumi.Output.json_dumps(document)
+        passing.append(aws.iam.RolePolicy(f"{name}-pass", role=controller.name, policy=policy, opts=opts))
     profile = aws.iam.InstanceProfile(
-        name, name_prefix=f"{name[: _MAX_PROFILE_PREFIX - 1]}-", role=role.name, tags=tags, opts=opts
+        name,
+        name_prefix=f"{name[: _MAX_PROFILE_PREFIX - 1]}-",
+        role=role.name,
+        tags=tags,
+        # IAM's changes take seconds to reach EC2. Karpenter retries a missing profile at once, but remembers a
+        # refusal for 30 minutes. So the permission is made first.
+        opts=pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=passing)),
     )
     entry = aws.eks.AccessEntry(
         name,
@@ -32,15 +43,7 @@ def node_identity(
         tags=tags,
         opts=opts,
     )
-    ready = [*role.ready, profile, entry]
-    if controller:
-        document = {"Version": "2012-10-17", "Statement": [passing_statement(role.arn, region=cluster.region)]}
-        ready.append(
-            aws.iam.RolePolicy(
-                f"{name}-pass", role=controller.name, policy=pulumi.Output.json_dumps(document), opts=opts
-            )
-        )
-    return profile.name, ready
+    return profile.name, [*role.ready, *passing, profile, entry]
 
 
 def karpenter_objects(name: str, plan: KarpenterPool, node_class: Spec, opts: pulumi.ResourceOptions) -> CustomResource:
