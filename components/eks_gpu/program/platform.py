@@ -40,6 +40,7 @@ from eks_gpu.resources.addons.efa_plugin import EfaPlugin
 from eks_gpu.resources.addons.gpu_operator import GpuOperator
 from eks_gpu.resources.addons.helm_release import HelmAddon
 from eks_gpu.resources.addons.karpenter import Karpenter
+from eks_gpu.resources.addons.karpenter_guard import guard_karpenter
 from eks_gpu.resources.addons.secret_values import with_secrets
 from eks_gpu.resources.cluster.cluster import Cluster
 from eks_gpu.resources.cluster.existing import STORAGE_CLASS as GUEST_STORAGE_CLASS
@@ -108,6 +109,7 @@ class GpuPlatform(Component):
         written = spec.model_dump(by_alias=True, exclude_defaults=True, exclude={"helm_values"}, warnings=False)
         check_plain_secrets(written, report, named=named_secrets(spec))
         if planned:
+            guard_karpenter(f"{name}-karpenter", spec, report)
             self._records = guard_file_systems(name, planned.storage, report.at("storage"), parent=self)
         plan = heeded(planned, report)
         self._addons = {chart: with_secrets(addon, secrets) for chart, addon in plan.addons.items()}
