@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from eks_gpu import ClusterHandle, GpuNodePool, GpuPoolSpec, RefusedError, Triton, TritonSpec
+from eks_gpu.resources.addons import karpenter_guard
 from tests.support.company import KEY
 from tests.support.karpenter_pools import KINDS, RESERVATION, every_kind, karpenter
 from tests.support.mocks import declare, declare_platform, named, the, waits_for
@@ -172,6 +173,11 @@ def test_the_controller_passes_only_the_pools_roles_and_ends_only_this_clusters_
     assert granting("iam:CreateInstanceProfile") == []
 
 
+def test_the_controller_may_pass_a_role_before_its_instance_profile_exists():
+    stack = every_kind()
+    assert the(stack, "RolePolicy", "-mps.").urn in waits_for(stack, the(stack, "InstanceProfile", "-mps."))
+
+
 def test_the_queue_is_the_one_that_karpenter_reads_and_only_our_rules_write_to_it():
     stack = every_kind()
     (controller,) = (one for one in named(stack, "Release") if one.inputs["name"] == "karpenter")
@@ -190,6 +196,15 @@ def test_with_the_owners_karpenter_only_the_pool_is_declared():
     assert [len(named(stack, kind)) for kind in (*KINDS, "InstanceProfile")] == [1, 1, 1, 1]
     assert named(stack, "Queue") + named(stack, "Release", "karpenter") + named(stack, "RolePolicy", "karpenter") == []
     assert the(stack, "NodePool").provider.startswith(stack.of_type("pulumi:providers:kubernetes")[0].urn)
+
+
+def test_karpenter_is_not_uninstalled_under_its_pools(monkeypatch):
+    state = {one.urn: {} for one in every_kind().resources}
+    monkeypatch.setattr(karpenter_guard, "own_state", lambda: state)
+
+    with pytest.raises(RefusedError, match="end the instances of burst"):
+        declare_platform(install={"karpenter": False}, gpuPools={"burst": karpenter()})
+    assert named(declare_platform(install={"karpenter": False}), "Release", "karpenter") == []
 
 
 def test_a_pool_and_a_service_that_are_used_alone_agree_on_the_nodes():
