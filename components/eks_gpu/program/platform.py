@@ -19,7 +19,6 @@ from eks_gpu.core.versions import (
     KARPENTER_CRDS,
     KUEUE,
     PROMETHEUS_STACK,
-    PYTHON_IMAGE,
     TRAINER,
 )
 from eks_gpu.plan.account import Account
@@ -45,6 +44,7 @@ from eks_gpu.resources.addons.secret_values import with_secrets
 from eks_gpu.resources.cluster.cluster import Cluster
 from eks_gpu.resources.cluster.existing import STORAGE_CLASS as GUEST_STORAGE_CLASS
 from eks_gpu.resources.cluster.existing import ExistingCluster
+from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component, heeded
 from eks_gpu.resources.found_cluster import look_up_cluster
 from eks_gpu.resources.kserve import KServe
@@ -162,67 +162,23 @@ class GpuPlatform(Component):
         }
 
     def _software(self) -> None:
-        name, plan, cluster = self._prefix, self._plan, self.cluster.handle
-        cluster = replace(cluster, monitor_labels=plan.spec.monitoring.labels)
+        name, plan = self._prefix, self._plan
+        cluster = replace(self.cluster.handle, monitor_labels=plan.spec.monitoring.labels)
         serving = Serving(name, cluster, self.child())
-        releases: dict[str, pulumi.Resource] = {}
-        for chart, addon in self._addons.items():
-            if addon.addon.chart in _INSTALLED_APART:
-                continue
-            parent = serving if addon.addon.chart in SERVING_ADDONS else self
-            after = [releases[earlier.name] for earlier in addon.addon.after if earlier.name in releases]
-            releases[chart] = self._install(f"{name}-{addon.addon.key}", addon, cluster.for_pods(parent.child(after)))
+        releases = self._charts(cluster, serving)
         monitoring: pulumi.Resource
         if plan.spec.install.monitoring:
             self._prometheus_url, monitoring = self.monitoring.prometheus_url, self.monitoring
         else:
-            self._prometheus_url, opts = plan.spec.monitoring.prometheus_url or "", cluster.for_pods(self.child())
-            monitoring = MonitoringContent(
-                f"{name}-monitoring",
-                plan.spec.monitoring,
-                pools=[*plan.pools.values()],
-                cpu_pools=plan.spec.cpu_pools,
-                exporter_image=plan.spec.registry.mirror.image(PYTHON_IMAGE),
-                scrapes_karpenter=KARPENTER.name in self._addons,
-                has_groups=any(service.group for service in plan.services.values()),
-                opts=opts,
-            )
+            self._prometheus_url = plan.spec.monitoring.prometheus_url or ""
+            monitoring = MonitoringContent(f"{name}-monitoring", plan.needs, cluster.for_pods(self.child()))
         kserve: list[pulumi.Resource] = []
         if plan.spec.install.kserve:
             kserve = [KServe(f"{name}-kserve", plan, cluster=cluster, releases=releases, opts=self.child()).ready]
         kueue = self._addons.get(KUEUE.name)
         queues = [TrainingQueues(name, plan, kueue, cluster, self.child())] if kueue else []
-        self.teams = {}
-        self._team_roles: dict[str, pulumi.Output[str]] = {}
-        teams: list[Teams] = []
-        if plan.teams:
-            quotas = with_room_for_claims(plan.teams, plan.spec.cluster.teams, plan.storage)
-            # So that a destroy removes a database, and detaches its volume, while its nodes still run.
-            on_their_nodes = cluster.for_pods(self.child([*self.cpu_pools.values(), *kserve, *queues]))
-            guards = [SYSTEM_NODES_GUARD] if kserve else []
-            teams = [
-                Teams(
-                    f"{name}-teams",
-                    quotas,
-                    pools=plan.pools,
-                    cluster=cluster,
-                    further_guards=guards,
-                    opts=on_their_nodes,
-                )
-            ]
-            self.teams, self._team_roles = teams[0].namespaces, teams[0].role_arns
-        self._storage: Storage | None = None
-        if plan.storage.volumes:
-            self._storage = Storage(
-                name,
-                plan.storage,
-                cluster=cluster,
-                records=self._records,
-                deletion_protection=plan.cluster.deletion_protection,
-                addon_parent=self.cluster,
-                teams=teams,
-                opts=self.child(),
-            )
+        teams = self._teams(cluster, after=[*kserve, *queues])
+        self._storage = self._shared_storage(cluster, teams)
         if trainer := self._addons.get(TRAINER.name):
             held = [*queues, *teams, *filter(None, [self._storage])]
             Training(name, plan, trainer, cluster, self.child([monitoring, *held]))
@@ -234,6 +190,50 @@ class GpuPlatform(Component):
             prometheus_url=self._prometheus_url,
             secrets=self._secrets,
             storage=self._storage,
+        )
+
+    def _charts(self, cluster: ClusterHandle, serving: Serving) -> dict[str, pulumi.Resource]:
+        releases: dict[str, pulumi.Resource] = {}
+        for chart, addon in self._addons.items():
+            if addon.addon.chart in _INSTALLED_APART:
+                continue
+            parent = serving if addon.addon.chart in SERVING_ADDONS else self
+            after = [releases[earlier.name] for earlier in addon.addon.after if earlier.name in releases]
+            opts = cluster.for_pods(parent.child(after))
+            releases[chart] = self._install(f"{self._prefix}-{addon.addon.key}", addon, opts)
+        return releases
+
+    def _teams(self, cluster: ClusterHandle, *, after: list[pulumi.Resource]) -> list[Teams]:
+        """One, or none for a stack with no team."""
+        plan = self._plan
+        self.teams = {}
+        self._team_roles: dict[str, pulumi.Output[str]] = {}
+        if not plan.teams:
+            return []
+        teams = Teams(
+            f"{self._prefix}-teams",
+            with_room_for_claims(plan.teams, plan.spec.cluster.teams, plan.storage),
+            pools=plan.pools,
+            cluster=cluster,
+            further_guards=[SYSTEM_NODES_GUARD] if plan.spec.install.kserve else [],
+            # So that a destroy removes a database, and detaches its volume, while its nodes still run.
+            opts=cluster.for_pods(self.child([*self.cpu_pools.values(), *after])),
+        )
+        self.teams, self._team_roles = teams.namespaces, teams.role_arns
+        return [teams]
+
+    def _shared_storage(self, cluster: ClusterHandle, teams: list[Teams]) -> Storage | None:
+        if not self._plan.storage.volumes:
+            return None
+        return Storage(
+            self._prefix,
+            self._plan.storage,
+            cluster=cluster,
+            records=self._records,
+            deletion_protection=self._plan.cluster.deletion_protection,
+            addon_parent=self.cluster,
+            teams=teams,
+            opts=self.child(),
         )
 
     def _install(self, name: str, addon: AddonPlan, opts: pulumi.ResourceOptions) -> pulumi.Resource:

@@ -63,6 +63,14 @@ class Needs:
     def karpenter_pools(self) -> list[PoolSpec]:
         return [pool for pool in self.pool_specs if pool.uses_karpenter]
 
+    @property
+    def runs_karpenter(self) -> bool:
+        return bool(self.karpenter_pools) and self.install.karpenter
+
+    @property
+    def has_groups(self) -> bool:
+        return any(service.spans_nodes for service in self.services)
+
 
 @dataclass(frozen=True)
 class PodRole:

@@ -1,43 +1,29 @@
 """Our rules, dashboards and exporters, for a Prometheus operator and a Grafana that the user runs."""
 
 import json
-from collections.abc import Mapping, Sequence
 
 import pulumi
 import pulumi_kubernetes as k8s
 
+from eks_gpu.core.versions import PYTHON_IMAGE
 from eks_gpu.observability.dashboards import dashboards
-from eks_gpu.observability.groups import across_nodes_rules
-from eks_gpu.observability.rules import cpu_pool_groups, karpenter_groups, rule_groups
-from eks_gpu.plan.addons.addon import daemon_tolerations
+from eks_gpu.observability.rules import stack_rule_groups
+from eks_gpu.plan.addons.addon import Needs, daemon_tolerations
 from eks_gpu.plan.addons.prometheus_stack import FOLDER_ANNOTATION
 from eks_gpu.plan.install import RULES_NAMESPACE
-from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.resources.component import Component
 from eks_gpu.resources.monitoring.efa_exporter import EfaExporter
 from eks_gpu.resources.monitoring.karpenter_monitor import karpenter_monitor
 from eks_gpu.resources.monitoring.process_exporter import GpuProcessExporter
-from eks_gpu.spec.monitoring import MonitoringSpec
-from eks_gpu.spec.pool import CpuPoolSpec
 
 
 class MonitoringContent(Component):
     """In a namespace of its own, so that nothing is added to the user's."""
 
-    def __init__(
-        self,
-        name: str,
-        spec: MonitoringSpec,
-        *,
-        pools: Sequence[PoolPlan],
-        cpu_pools: Mapping[str, CpuPoolSpec],
-        exporter_image: str,
-        scrapes_karpenter: bool = False,
-        has_groups: bool = False,
-        opts: pulumi.ResourceOptions | None = None,
-    ) -> None:
+    def __init__(self, name: str, needs: Needs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(name, opts)
-        has_efa = any(pool.efa_per_node for pool in pools)
+        spec, exporter_image = needs.monitoring, needs.mirror.image(PYTHON_IMAGE)
+        has_efa = any(pool.efa_per_node for pool in needs.pools)
         level = "privileged" if spec.gpu_processes or has_efa else "restricted"  # the exporters read the host
         namespace = k8s.core.v1.Namespace(
             f"{name}-namespace",
@@ -50,15 +36,10 @@ class MonitoringContent(Component):
             api_version="monitoring.coreos.com/v1",
             kind="PrometheusRule",
             metadata={"name": "eks-gpu", "namespace": RULES_NAMESPACE, "labels": dict(spec.labels)},
-            spec={
-                "groups": rule_groups(pools, runbook_url=spec.alerts.runbook_url, beside_cpu_pools=bool(cpu_pools))
-                + cpu_pool_groups(cpu_pools, runbook_url=spec.alerts.runbook_url)
-                + karpenter_groups(pools, cpu_pools, runbook_url=spec.alerts.runbook_url)
-                + across_nodes_rules(has_groups=has_groups, runbook_url=spec.alerts.runbook_url)
-            },
+            spec={"groups": stack_rule_groups(needs)},
             opts=inside,
         )
-        for key, dashboard in dashboards(has_groups=has_groups).items():
+        for key, dashboard in dashboards(has_groups=needs.has_groups).items():
             k8s.core.v1.ConfigMap(
                 f"{name}-dashboard-{key}",
                 metadata={
@@ -84,6 +65,6 @@ class MonitoringContent(Component):
             EfaExporter(
                 f"{name}-efa", namespace=RULES_NAMESPACE, image=exporter_image, monitor_labels=spec.labels, opts=inside
             )
-        if scrapes_karpenter:
+        if needs.runs_karpenter:
             karpenter_monitor(f"{name}-karpenter", namespace=RULES_NAMESPACE, labels=spec.labels, opts=inside)
         self.publish()

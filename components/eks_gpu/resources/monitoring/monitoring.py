@@ -11,8 +11,7 @@ from eks_gpu.core.findings import Report
 from eks_gpu.core.names import STORAGE_CLASS
 from eks_gpu.core.versions import PROMETHEUS_STACK, PYTHON_IMAGE
 from eks_gpu.observability.dashboards import dashboards
-from eks_gpu.observability.groups import across_nodes_rules
-from eks_gpu.observability.rules import cpu_pool_groups, karpenter_groups, rule_groups
+from eks_gpu.observability.rules import stack_rule_groups
 from eks_gpu.plan.addons import prometheus_stack
 from eks_gpu.plan.addons.addon import AddonPlan, Later, Needs, daemon_tolerations
 from eks_gpu.plan.addons.alertmanager import SECRET_NAME, secret_files
@@ -81,23 +80,15 @@ class Monitoring(Component):
         values = filled(plan.values(), known)
         self.release = install_chart(f"{name}-release", plan, values, opts=self.child([self._namespace, *mounted]))
         self.prometheus_url = prometheus_stack.PROMETHEUS_URL
-        has_groups = any(service.spans_nodes for service in plan.needs.services)
         k8s.apiextensions.CustomResource(
             f"{name}-rules",
             api_version="monitoring.coreos.com/v1",
             kind="PrometheusRule",
             metadata=self._metadata("eks-gpu"),
-            spec={
-                "groups": rule_groups(
-                    plans, runbook_url=spec.alerts.runbook_url, beside_cpu_pools=bool(plan.needs.cpu_pools)
-                )
-                + cpu_pool_groups(plan.needs.cpu_pools, runbook_url=spec.alerts.runbook_url)
-                + karpenter_groups(plans, plan.needs.cpu_pools, runbook_url=spec.alerts.runbook_url)
-                + across_nodes_rules(has_groups=has_groups, runbook_url=spec.alerts.runbook_url)
-            },
+            spec={"groups": stack_rule_groups(plan.needs)},
             opts=self.child(depends_on=[self.release]),
         )
-        self._dashboards(has_groups=has_groups)
+        self._dashboards(has_groups=plan.needs.has_groups)
         if network_policy:
             alertmanager_policy(f"{name}-alertmanager", self.child(depends_on=[self._namespace]))
         namespace, tolerations = PROMETHEUS_STACK.namespace, daemon_tolerations()
@@ -109,7 +100,7 @@ class Monitoring(Component):
             )
         if any(pool.efa_per_node for pool in plans):
             EfaExporter(f"{name}-efa", namespace=namespace, image=image, opts=after_release)
-        if plan.needs.karpenter_pools and plan.needs.install.karpenter:
+        if plan.needs.runs_karpenter:
             karpenter_monitor(f"{name}-karpenter", namespace=namespace, labels={}, opts=after_release)
         self.publish("prometheus_url")
 
