@@ -5,11 +5,7 @@ from tests.support.findings import planned
 PROMETHEUS = "kube-prometheus-stack"
 
 EVERY_CHART = {
-    "cluster": {
-        "name": "ours",
-        "version": "1.35",
-        "teams": {"lab": {"roles": ["arn:aws:iam::210987654321:role/lab"], "pools": {"efa": 1}}},
-    },
+    "cluster": {"name": "ours", "version": "1.35"},
     "install": {"kserve": True, "training": True},
     "gpuPools": {
         "mps": {"instanceType": "g6.2xlarge", "nodes": 2, "sharing": {"mode": "mps", "replicas": 2}},

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from eks_gpu.core.findings import Report
-from eks_gpu.core.versions import KARPENTER_CRDS
+from eks_gpu.core.versions import KARPENTER_CRDS, KSERVE_CRDS
 from eks_gpu.plan.addons import ADDONS
 from eks_gpu.plan.addons.addon import plan_addon
 from tests.support.chart_values import EVERY_CHART, PROMETHEUS, merged, nested, with_values
@@ -141,7 +141,7 @@ def test_every_value_that_is_watched_is_one_that_the_chart_has(upstream):
             for name in (addon.chart.name, *subcharts.get(addon.chart.name, ()))
         )
         for addon in ADDONS
-        if addon.chart != KARPENTER_CRDS  # it has nothing to set
+        if addon.chart not in (KARPENTER_CRDS, KSERVE_CRDS)  # they have nothing to set
     }
     keys = [(chart, path.rpartition(".")[2]) for chart, path in reliances()]
 
