@@ -225,7 +225,9 @@ def test_a_destroy_leaves_nothing_stuck_though_services_are_still_there(stack, a
         for one in stack.resources()
         if one["type"].endswith(":Release") and one["inputs"]["name"] in ("cert-manager", "kserve-crd")
     ]
-    stack.pulumi("destroy", "--yes", "--skip-preview", "--target-dependents", *(f"--target={urn}" for urn in charts))
+    # The engine's refresh of a few targets loads no provider for their dependents.
+    targets = ("--refresh=false", "--target-dependents", *(f"--target={urn}" for urn in charts))
+    stack.pulumi("destroy", "--yes", "--skip-preview", *targets)
 
     kinds = "crds,mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,leases"
     left = stack.kubectl("get", kinds, "--output=name", "--namespace=kube-system").stdout.split()

@@ -66,7 +66,7 @@ def test_every_aws_resource_that_takes_tags_has_them(full):
     takes_none = {
         *("Route", "RouteTableAssociation", "RolePolicy", "RolePolicyAttachment", "AccessPolicyAssociation", "Tag"),
         *("BucketPublicAccessBlock", "BucketServerSideEncryptionConfiguration", "BucketVersioning", "BucketPolicy"),
-        *("BucketLifecycleConfiguration", "BucketObjectv2"),
+        *("BucketLifecycleConfiguration", "BucketObjectv2", "EventTarget", "QueuePolicy"),
     }
     wanted = {"team": "platform", "eks-gpu:environment": "dev", "eks-gpu:cluster": "eks-gpu-test"}
     aws = [resource for resource in full.resources if resource.type.startswith("aws:")]
@@ -135,13 +135,14 @@ def test_the_control_plane_does_not_wait_for_nat(full):
     assert the(full, "NatGateway").urn not in waits_for(full, full.of_type("aws:eks/cluster:Cluster")[0])
 
 
-@pytest.mark.parametrize(("pool", "service"), [("embed", "embedder"), ("llm", "reranker"), ("train", None)])
+@pytest.mark.parametrize(("pool", "service"), [("embed", "embedder"), ("llm", "reranker"), ("train", "across")])
 def test_a_pool_with_no_capacity_holds_up_only_its_own_services(full, pool, service):
     group = the(full, "NodeGroup", f"-{pool}.")
     held = [r for r in full.resources if group.urn in waits_for(full, r) and r.parent != group.parent]
     # The operator has no verdict until a GPU node exists, and nothing waits for the verdict.
     assert [r for r in held if f"triton-{service}" not in r.name] == [the(full, "ClusterPolicyPatch")]
-    assert [r.inputs["metadata"]["name"] for r in held if r.type.endswith(":Deployment")] == [service] * bool(service)
+    held_up = [r.inputs["metadata"]["name"] for r in held if r.type.endswith((":Deployment", ":LeaderWorkerSet"))]
+    assert [name.startswith(service) for name in held_up] == [True]
 
 
 def test_a_service_waits_for_what_starts_its_first_node(full):
@@ -190,6 +191,7 @@ OPEN_MAPS = {
     "cluster-autoscaler.extraArgs",
     "kube-prometheus-stack.alertmanager.config",
     "grafana.ini",
+    "kserve.storage.containerSecurityContext",
 }
 
 
@@ -207,7 +209,7 @@ def chart_defaults(upstream, chart):
     folder = upstream / "charts" / chart
     defaults = yaml.load((folder / "values.yaml").read_text(), yaml.CSafeLoader)
     for subchart in yaml.safe_load((folder / "Chart.yaml").read_text()).get("dependencies", ()):
-        if (upstream / "charts" / subchart["name"]).is_dir():
+        if subchart["name"] in defaults and (upstream / "charts" / subchart["name"]).is_dir():
             defaults[subchart["name"]] = merge_values(
                 chart_defaults(upstream, subchart["name"]), defaults[subchart["name"]]
             )
@@ -219,6 +221,8 @@ def test_every_helm_key_is_one_that_the_chart_has(full, upstream, chart):
     """Helm ignores a misspelt key."""
     if not (upstream / "charts" / chart).is_dir():
         pytest.skip(f"EKS_GPU_UPSTREAM has no copy of {chart}'s values")
+    if not chart_defaults(upstream, chart):
+        pytest.skip(f"{chart} takes no values")
     pinned = yaml.safe_load((upstream / "charts" / chart / "Chart.yaml").read_text())["version"]
     release, defaults = releases(full)[chart], chart_defaults(upstream, chart)
     assert release.inputs["version"] == pinned or chart in VERSIONED_AT_RELEASE

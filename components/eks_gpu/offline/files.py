@@ -62,7 +62,7 @@ def _files_of(resource: DeclaredResource) -> Iterator[tuple[str, str, str]]:
         metadata = {"name": resource.name, **inputs.get("metadata", {})}
         head = {"apiVersion": inputs["apiVersion"], "kind": inputs["kind"], "metadata": metadata}
         yield "manifests", f"{inputs['kind'].lower()}-{metadata['name']}", _yaml({**head, **inputs, **head})
-        if "grafana_dashboard" in metadata.get("labels", {}) and isinstance(inputs.get("data"), dict):
+        if "grafana_dashboard" in (metadata.get("labels") or ()) and isinstance(inputs.get("data"), dict):
             for key, dashboard in inputs["data"].items():
                 yield "dashboards", key.removesuffix(".json"), dashboard
 

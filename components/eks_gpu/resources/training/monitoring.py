@@ -21,7 +21,7 @@ def monitor_kueue(name: str, spec: PlatformSpec, opts: pulumi.ResourceOptions) -
     """Beside our other rules. The chart's own monitor cannot take the labels that a user's Prometheus looks for."""
     monitoring = spec.monitoring
     namespace = PROMETHEUS_STACK.namespace if spec.install.monitoring else RULES_NAMESPACE
-    metadata = {"name": "eks-gpu-training", "namespace": namespace, "labels": dict(monitoring.labels) or None}
+    metadata = {"name": "eks-gpu-training", "namespace": namespace, "labels": dict(monitoring.labels)}
     endpoint = {
         "port": "https",
         "scheme": "https",
