@@ -7,6 +7,7 @@ from importlib.resources import files
 import pytest
 
 from eks_gpu_sandbox.cloud.calls import Call
+from tests.support import permissions
 from tests.support.permissions import FOLDER, action_of, denied, granted, statements
 
 POLICIES = ["deploy", "state", "doctor", "storage", "https", "karpenter"]
@@ -35,9 +36,9 @@ def test_doctor_may_only_read():
     assert denied("doctor", {"ec2:DescribeVpcs", "ec2:CreateVpc"}) == {"ec2:CreateVpc"}
 
 
-def test_the_page_explains_every_statement_of_deploy():
-    page = (FOLDER.parent / "permissions.md").read_text()
-    assert [one["Sid"] for one in statements("deploy") if f"`{one['Sid']}`" not in page] == []
+def test_every_statement_of_deploy_is_explained():
+    reasons = permissions.__doc__ or ""
+    assert [one["Sid"] for one in statements("deploy") if f"`{one['Sid']}`" not in reasons] == []
 
 
 @pytest.mark.parametrize(

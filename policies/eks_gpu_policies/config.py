@@ -76,7 +76,7 @@ def read_settings(name: str, properties: Mapping[str, object]) -> Settings:
 
 def settings_schema(name: str) -> dict[str, dict[str, Any]]:
     """The keys that a rule takes. Their values are left to `read_settings`, so that both routes give one message."""
-    return {key: {"description": "See docs/policies.md in eks-gpu."} for key in _keys(RULES[name].settings)}
+    return {key: {"description": "See docs/reference/policies.md in eks-gpu."} for key in _keys(RULES[name].settings)}
 
 
 def _read(file: Path) -> dict[str, object]:

@@ -1,4 +1,8 @@
-"""What a rule is: a function from one resource to messages that give the fix."""
+"""What a rule is: a function from one resource to messages that give the fix.
+
+The engine runs a rule that sets `reads_stack` once all resources are known, which in `pulumi up` is the end of the
+preview. It runs any other before it creates each resource.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -13,7 +13,7 @@ from eks_gpu_policies.rules import RULES
 from tests.support.mocks import ROOT, declare, declare_platform
 from tests.support.policy_cases import findings, resources_of
 
-MANUAL = (ROOT / "docs" / "policies.md").read_text()
+MANUAL = (ROOT / "docs" / "reference" / "policies.md").read_text()
 BLOCK = {"capacityBlock": "cr-0123456789abcdef0", "start": "2020-01-01T11:30:00Z", "end": "2999-01-01T11:30:00Z"}
 EVERY_FEATURE = {
     "environment": "prod",

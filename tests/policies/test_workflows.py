@@ -137,6 +137,6 @@ def test_a_refused_role_shows_the_subject_and_not_the_token(tmp_path):
 
 
 def test_the_manuals_trust_policy_has_subjects_with_ids_and_passes_the_rules():
-    [policy] = re.findall(r"```json\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.DOTALL)
+    [policy] = re.findall(r"```json\n(.*?)```", (ROOT / "docs/guides/deploy.md").read_text(), re.DOTALL)
     assert len(re.findall(r'"repo:[\w-]+@\d+/[\w-]+@\d+:environment:', policy)) == 2
     assert findings("no-open-role-trust", aws("iam.Role", assumeRolePolicy=policy)) == []

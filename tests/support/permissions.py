@@ -1,4 +1,28 @@
-"""The policies under docs/iam, and the IAM action behind each call that the sandbox recorded."""
+"""The policies under docs/iam, and the IAM action behind each call that the sandbox recorded.
+
+JSON takes no comments, so the reason for each statement of deploy.json stands here. The first two hold the calls that
+terraform-provider-aws made in `up`, `refresh`, `import` and `destroy`. The others are reasoned.
+
+- `Recorded`: a stack with a new VPC, an EFA pool and a model bucket.
+- `RecordedBucket`: limited to `*-models-*`, which the stack's own bucket is named to match. Triton reads other buckets
+  with a role of its own.
+- `Tags`: AWS authorizes the tags in a create call as an action of their own. An edit to `tags` also removes some.
+- `Edits`: changes to a deployed stack.
+- `NotSimulated`: the sandbox only plans placement groups, and deletes the cluster, NAT gateways and the S3 endpoint
+  without the provider. An interface endpoint's private DNS name joins a hosted zone of AWS's to the VPC. A Capacity
+  Block that has not begun gets a scheduled action. Before it deletes a subnet or security group, the provider removes
+  the network interfaces of a few services, such as Lambda, but not those of the CNI.
+- `Bucket`: the lifecycle rule, which the sandbox only plans, the bucket's tags, failed uploads, and emptying it.
+- `OwnKey` and `OwnKeyForModels`: a stack with a `kmsKey` learns an existing cluster's key, encrypts its logs, and
+  uploads models.
+- `ForEks`: EKS checks that its caller may launch a node group's template, and uses the caller's rights for an add-on's
+  pod identity and for a grant on the cluster's key. It does not support `kms:GrantIsForAWSResource` on that grant.
+  These follow the permissions that AWS lists in its CloudFormation schemas for EKS.
+- `PassRoles`: the roles of the cluster, the nodes and the add-ons.
+- `ServiceLinkedRoles`: an account's first cluster, node group, Auto Scaling group and Spot instance each create one.
+
+All of state.json is reasoned too, since the sandbox keeps its state in a folder, under a passphrase.
+"""
 
 import json
 import re

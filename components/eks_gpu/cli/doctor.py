@@ -25,7 +25,18 @@ def doctor(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Before `pulumi up`: is this AWS account ready? Makes read-only calls. Exits with 1 on a failure."""
+    """Before `pulumi up`: is this AWS account ready? Makes read-only calls. Exits with 1 on a failure.
+
+    It calls AWS as Pulumi would, with the stack's aws:profile and aws:assumeRoles, and stops in an account that
+    aws:allowedAccountIds or aws:forbiddenAccountIds rules out. It cannot read those keys if they are Pulumi secrets. It
+    reads model buckets as you, not as Triton.
+
+    The need for quota leaves out the unused part of other reservations, and a pool's successor while both exist.
+
+    With --state, a new KMS key or log group can take a while to show, since those come from AWS's tag index. IAM has no
+    regions, so two stacks that share an account and a cluster.name each list the other's roles: do not delete those.
+    Wait for a slow deletion, such as a node group's or a NAT gateway's, before the next.
+    """
     found = find_stack(stack)
     plan, config = accepted(found)
     recorded = None if state is None else _read(state, found.name)

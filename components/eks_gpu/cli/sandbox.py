@@ -32,7 +32,23 @@ def up(
     ] = False,
     empty: Annotated[bool, typer.Option("--empty", help="Deploy nothing, and leave that to another program.")] = False,
 ) -> None:
-    """Start the sandbox, run `pulumi up`, and send Triton a request."""
+    """Start the sandbox, run `pulumi up`, and send Triton a request.
+
+    Run it again to deploy an edit. For another stack, it starts afresh.
+
+    EKS_GPU_CHARTS names a folder that holds each chart at its pinned version, as CHART/ or CHART-VERSION.tgz.
+
+    EKS_GPU_UPSTREAM names a folder with real CRDs in crds/, for charts that are not at hand. Otherwise their CRDs
+    accept any field.
+
+    EKS_GPU_PROGRAMS names a folder of upstream's own programs, which run in place of their stand-ins. They need
+    EKS_GPU_CHARTS, and bubblewrap with unprivileged user namespaces. Their logs are in .sandbox/logs/pods.
+
+    EKS_GPU_SANDBOX_TRITONS is the most real Triton servers to run: 4 by default, and 2 for one service. Other pods are
+    simulated.
+
+    EKS_GPU_SANDBOX_DIR holds the state and logs, in place of .sandbox. Each folder is a sandbox of its own.
+    """
     with _plain_errors():
         from eks_gpu.cli.stacks import accepted
 

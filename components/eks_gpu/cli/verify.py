@@ -40,7 +40,15 @@ def verify(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """After `pulumi up`: does the cluster match the plan? Exits with 1 on a failure."""
+    """After `pulumi up`: does the cluster match the plan? Exits with 1 on a failure.
+
+    It asks EKS for the stack's cluster, with the same credentials as `doctor`, and uses kubectl's current context only
+    if that has the same endpoint. Reaching Prometheus and checking teams' objects need a cluster admin.
+
+    --nccl takes every GPU of two nodes, so it waits if the pool is full. It passes only if NCCL used EFA and the sums
+    were right. The job is removed at the end, also after Ctrl-C. If this command is killed outright, the job's own
+    deadline frees the nodes after 45 minutes. In the sandbox nothing runs the job, so stop it with Ctrl-C.
+    """
     if pool and not nccl:
         raise typer.BadParameter("It chooses where --nccl runs. Add --nccl.", param_hint="--pool")
     found = find_stack(stack)

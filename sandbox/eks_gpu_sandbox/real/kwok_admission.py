@@ -23,7 +23,10 @@ _AMOUNTS = ("capacity", "allocatable")
 
 
 def with_kwok_class() -> Object:
-    """kwok heeds only a NodePool whose class is of its own kind."""
+    """kwok heeds only a NodePool whose class is of its own kind.
+
+    A refresh shows the new class as a change to the NodePool.
+    """
     path = "/spec/template/spec/nodeClassRef"
     return {f"{path}/group": KWOK_GROUP, f"{path}/kind": KWOK_CLASS}
 
