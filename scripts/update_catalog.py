@@ -1,7 +1,8 @@
 """Regenerate the catalog of instance types from DescribeInstanceTypes and DescribeInstanceTypeOfferings.
 
 By default the answers come from moto's copy of EC2's data, in this process: no account and no network are needed.
-Prices are not in those answers; they are kept in eks_gpu/hardware/prices.py.
+Prices are not in those answers; they are kept in eks_gpu/hardware/prices.py, and the types that lack one
+are named. A type is refused until its GPU model has been added to eks_gpu/hardware/gpus.py.
 """
 
 import argparse

@@ -13,6 +13,7 @@ from tests.benchmarks.sharing.parts import PARTS
 
 DOCS = Path(__file__).parents[2] / "docs"
 FOLDER = Path(__file__).with_name("sharing") / "results"
+PAGE = FOLDER.with_name("README.md")
 RESULTS = report.load(FOLDER)
 
 
@@ -21,7 +22,7 @@ def row(*runs, **case):
 
 
 def prose():
-    return " ".join((DOCS / "sharing.md").read_text().split())
+    return " ".join(PAGE.read_text().split())
 
 
 def median_of(part, key="perSecond", **case):
@@ -96,7 +97,7 @@ def test_the_results_have_repeats_and_the_docs_give_their_conditions(part):
 
 @pytest.mark.parametrize("part", ["triton-tokens", "triton-texts", "triton-rag", "isolation"])
 def test_the_docs_quote_the_results(part):
-    assert report.TABLES[part](RESULTS[part]) in (DOCS / "sharing.md").read_text()
+    assert report.TABLES[part](RESULTS[part]) in PAGE.read_text()
 
 
 def test_the_docs_gains_for_tokens_follow_from_the_results():
@@ -150,7 +151,7 @@ def test_the_docs_also_quote_the_other_isolation_run():
     rows = json.loads((FOLDER / "isolation-other-run.json").read_text())["rows"]
     (runs,) = (each["runs"] for each in rows if (each["mode"], each["neighbour"]) == ("mps", "is killed"))
     failures = sum("failure" in run for run in runs)
-    assert f"the MPS tenant failed in {failures} of {len(runs)}" in (DOCS / "sharing.md").read_text()
+    assert f"the MPS tenant failed in {failures} of {len(runs)}" in PAGE.read_text()
 
 
 def test_the_chart_was_drawn_from_these_results():

@@ -71,7 +71,16 @@ def advise(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every suggestion as JSON, cheapest first.")] = False,
 ) -> None:
-    """Rank instance types and ways of sharing by what it costs to hold some replicas of a model."""
+    """Rank instance types and ways of sharing by what it costs to hold some replicas of a model.
+
+    Costs are for the nodes alone, and types with no price are left out. `--isolation memory` rules out time-slicing,
+    and `--isolation fault` rules out MPS too. If nothing fits, it names what comes closest and exits with 1.
+
+    With --model, an LLM gets whole GPUs or a MIG instance, with room for its weights and two whole contexts. The
+    context is its max_model_len, or else up to 8192 tokens. Any other model stays on one GPU. Each of its instances is
+    allowed its files, 0.5 GiB, and the batch_memory_gib that add-model recorded or else half its files again. That is
+    a guess at what a batch takes, so measure a large model.
+    """
     one = _one_replica(gpu_memory, model, context)
     need = replace(
         one,

@@ -71,6 +71,12 @@ _RTX_PRO_6000_PROFILES = (
     *_with_variants(MigProfile("4g.96gb", 4, 12, (0,), 95), "+gfx"),
 )
 
+# Where the usable memory and the MIG placements come from:
+#   H100, H200: nvidia-smi, with driver 580.
+#   A100: the mock GPU in NVIDIA's go-nvml.
+#   RTX PRO 6000, B200: published nvidia-smi listings. The B200's and B300's placements are assumed to be the H200's.
+#   T4, A10G, L4, L40S: the capacities in published PyTorch errors.
+#   T4g, V100, RTX PRO 4500: estimates, with no MIG known.
 MODELS = (
     GpuModel("V100", (7, 0), 31.7),
     GpuModel("T4", (7, 5), 14.5),

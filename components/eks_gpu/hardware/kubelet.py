@@ -1,4 +1,7 @@
-"""How much of a node is left for pods, by the rules of nodeadm, which sets up the kubelet on AL2023."""
+"""How much of a node is left for pods, by the rules of nodeadm, which sets up the kubelet on AL2023.
+
+The pod limit does not take the CNI's prefix delegation into account.
+"""
 
 from eks_gpu.hardware.catalog import InstanceType
 from eks_gpu.hardware.cpu_types import CpuType

@@ -1,4 +1,7 @@
-"""AWS's list prices in USD: Linux, on demand. Kept by hand, since EC2's API does not give them."""
+"""AWS's list prices in USD: Linux, on demand. Kept by hand, since EC2's API does not give them.
+
+Instance prices come from Karpenter's copy of AWS's price list; those of CPU families from its edition of 2026-01-19.
+"""
 
 import re
 from datetime import date

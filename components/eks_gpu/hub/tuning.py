@@ -9,7 +9,7 @@ class Tuning(NamedTuple):
     queue_delay_microseconds: int = 0
 
 
-# For a pod on one slot of a shared GPU. docs/sharing.md has the measurements.
+# For a pod on one slot of a shared GPU. tests/benchmarks/sharing/README.md has the measurements.
 TOKENIZER = Tuning(max_batch_size=32, instances=2)
 TEXT_MODEL = Tuning(max_batch_size=32, instances=1)
 

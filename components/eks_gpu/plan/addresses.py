@@ -1,4 +1,8 @@
-"""How many addresses the stack takes from a subnet. `check` asks of a new VPC, and `doctor` of an existing one."""
+"""How many addresses the stack takes from a subnet. `check` asks of a new VPC, and `doctor` of an existing one.
+
+The count follows the CNI's targets, MAX_ENI, prefix delegation and custom networking. It leaves out pods on GPU nodes
+that take no slot, a pool's successor, ENABLE_MULTI_NIC, and the gaps that keep a free range from being a whole prefix.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""Measures what tenants get from one GPU under time-slicing, MPS and MIG. See docs/sharing.md."""
+"""Measures what tenants get from one GPU under time-slicing, MPS and MIG. See README.md in this folder."""

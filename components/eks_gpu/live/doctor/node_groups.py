@@ -72,7 +72,10 @@ def _security_groups(aws: Aws, check: Check, ids: list[str], vpc: str | None) ->
 
 
 def _rebalancing(aws: Aws, check: Check, group: NodeGroupPlan, running: Answer | None) -> Iterator[Result]:
-    """EKS has no setting for it, and the Auto Scaling group is not Pulumi's."""
+    """EKS has no setting for it, and the Auto Scaling group is not Pulumi's.
+
+    EKS relies on it to keep an update's new nodes in the old ones' zones. Without it they may start in the others.
+    """
     if len(running["subnets"] if running else group.zones) < 2:
         return
     names = [one["name"] for one in (running or {}).get("resources", {}).get("autoScalingGroups", ())]

@@ -51,6 +51,10 @@ def _values(needs: Needs) -> Values:
                 # An A100 in a virtual machine enters MIG mode only through a reboot.
                 {"name": "WITH_REBOOT", "value": "true"},
                 # Leaves the kubelet running: restarting it has left new AL2023 nodes NotReady for good.
+                # mig-parted 0.15.0 skips the restart for an empty name. The restart makes GPU clients let go, and a new
+                # node has only the operator's own, which the manager pauses anyway. Partitioning in user data instead
+                # would need a boot service, since MIG instances do not survive a reboot, and would lose the state label
+                # that scheduling, alerts and `verify` read.
                 {"name": "HOST_KUBELET_SYSTEMD_SERVICE", "value": ""},
             ],
             "config": {

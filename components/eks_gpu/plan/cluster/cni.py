@@ -15,7 +15,8 @@ _MAX_INTERFACES, _PREFIXES, _TRUNK = "MAX_ENI", "ENABLE_PREFIX_DELEGATION", "ENA
 _OTHER_SUBNETS = "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"
 _COUNTS = (_WARM, _MINIMUM, _WARM_INTERFACES, _WARM_PREFIXES, _MAX_INTERFACES)
 _SWITCHES = (_PREFIXES, _TRUNK, _OTHER_SUBNETS)
-# One call to EC2 covers a GPU node's daemons and its first pods.
+# One call to EC2 covers a GPU node's daemons and its first pods. A busy p5.48xlarge then holds 21 addresses, where
+# the CNI's own spare interface would make it 100.
 _TARGETS = {_MINIMUM: "12", _WARM: "4"}
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")  # as Go reads them
 _PREFIX_SIZE = 16

@@ -1,4 +1,8 @@
-"""A two-node NCCL all-reduce that proves a pool's EFA works, as plain Kubernetes objects."""
+"""A two-node NCCL all-reduce that proves a pool's EFA works, as plain Kubernetes objects.
+
+It needs no MPI operator: the first pod of an indexed Job runs `mpirun`, with an SSH key made for that run. Like AWS's
+own NCCL test in aws-k8s-tester, it adds no IPC_LOCK: the AMI's EFA installer raises the limit on locked memory.
+"""
 
 from importlib.resources import files
 from typing import Any

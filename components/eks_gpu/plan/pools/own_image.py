@@ -1,4 +1,7 @@
-"""Nodes that start from the user's own AMI. EKS adds nothing to their user data, so it must make them join."""
+"""Nodes that start from the user's own AMI. EKS adds nothing to their user data, so it must make them join.
+
+A pool that is used alone therefore needs `endpoint`, `certificate_authority` and `service_cidr` in its ClusterHandle.
+"""
 
 from typing import NamedTuple
 

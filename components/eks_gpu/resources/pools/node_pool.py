@@ -105,6 +105,7 @@ class NodePool(Component):
         cluster, identity = self._cluster, group.identity
         template = node_group.launch_template(
             # Another template replaces the node group, where new labels alone would repartition GPUs in use.
+            # A restart of the MPS daemon, for another number of replicas, would likewise end its clients.
             f"{self._prefix}.{identity.partitioning or 'cpu'}{'.efa' if identity.efa else ''}",
             group,
             node_name=self._prefix,
