@@ -201,7 +201,7 @@ STEPS = [
             update=[OWN_AMI, SHARED], rolls=["shared"],
         ),
         Edit(
-            "mount", "Add S3 [`storage`](storage.md), and mount it in a Triton service",
+            "mount", "Add S3 [`storage`](teams.md), and mount it in a Triton service",
             {"storage.weights": {"type": "s3", "source": "s3://acme/1"}, "triton.example.volumes": {"/w": "weights"}},
             create=[*(f"{kind} aws-mountpoint-s3-csi-driver" for kind in ("Addon", "Role")), _MOUNT_POLICY, *_MOUNT],
             update=[TRITON],
@@ -290,11 +290,11 @@ STEPS = [
             }}},
             create=_TEAM, update=["Release monitoring-release"],
         ),
-        Edit("kserve", "Set [`install.kserve`](kserve.md)", {"install.kserve": True}, create=KSERVE),
+        Edit("kserve", "Set [`install.kserve`](teams.md)", {"install.kserve": True}, create=KSERVE),
     ],
     [
         Edit(
-            "no-kserve", "Remove `install.kserve`, [once no InferenceService is left](kserve.md#removing-it)",
+            "no-kserve", "Remove `install.kserve`, [once no InferenceService is left](teams.md)",
             {"install.kserve": None}, delete=KSERVE,
         ),
     ],

@@ -20,7 +20,11 @@ def images(
     as_json: Annotated[bool, typer.Option("--json", help="Print each image's source and target as JSON.")] = False,
     script: Annotated[bool, typer.Option("--script", help="Print only the commands, as a bash script.")] = False,
 ) -> None:
-    """List every image and chart that a stack pulls, and print the commands that copy them to its `registry`."""
+    """List every image and chart that a stack pulls, and print the commands that copy them to its `registry`.
+
+    The list includes the charts' hooks, the operators' daemons, the image of `verify --nccl`, and public images that
+    you name in `image` or `helmValues`. The commands need crane, Helm for charts, and the AWS CLI for ECR.
+    """
     if as_json and script:
         raise typer.BadParameter("Give either --json or --script.")
     plan, _ = accepted(find_stack(stack))

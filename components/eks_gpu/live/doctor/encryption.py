@@ -80,7 +80,7 @@ def _key(
         yield from nodes.attempt(_disks(aws, nodes, key, account, None)) if has_groups else ()
         yield Check("kms-key", "policy").skipped(
             f"KMS shows a key's policy only in its own account. Have {account_of(key)} compare it with"
-            " docs/encryption.md."
+            " docs/guides/company.md."
         )
         return
     policy = json.loads(aws.call("kms", "get_key_policy", KeyId=key, PolicyName="default")["Policy"])

@@ -1,4 +1,7 @@
-"""KServe in its standard mode: an InferenceService becomes a Deployment and a Service, with no Knative or Istio."""
+"""KServe in its standard mode: an InferenceService becomes a Deployment and a Service, with no Knative or Istio.
+
+While its controller is down, running pods serve on, and only KServe's own new pods wait.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,4 +1,8 @@
-"""Each team's quotas: of slots, pool by pool, and of what all pools share."""
+"""Each team's quotas: of slots, pool by pool, and of what all pools share.
+
+Only `cpu` and `memory` bound the number of a team's pods. So where there are teams, the monitoring servers have a
+system priority, and a team's pods give way to them.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

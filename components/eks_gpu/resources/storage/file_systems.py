@@ -1,4 +1,8 @@
-"""EFS and FSx for Lustre, new or the user's."""
+"""EFS and FSx for Lustre, new or the user's.
+
+A Lustre is mounted over TCP, not EFA. Its link lists the bucket's objects, loads each when it is first read, and
+follows changes.
+"""
 
 import json
 from dataclasses import dataclass, field
