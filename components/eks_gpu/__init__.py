@@ -1,4 +1,11 @@
-"""GPU inference on AWS EKS. Names load on first use, so that `eks-gpu check` never imports Pulumi."""
+"""GPU inference on AWS EKS. Names load on first use, so that `eks-gpu check` never imports Pulumi.
+
+A nested model may be given as a dictionary. A component's results are attributes, which Pulumi's state holds under the
+same names in camelCase. Inside `with plain_refusals():` Pulumi shows a `RefusedError` without a traceback.
+
+For each `$(secret:NAME)` in a component's `helm_values`, pass `secrets={"NAME": config.require_secret("NAME")}`. A
+secret output may also stand in the values as it is. An output in place of a whole list or map replaces ours.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

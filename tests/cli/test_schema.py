@@ -64,6 +64,9 @@ def test_a_mistake_is_marked_where_it_is(tmp_path, text, place):
 
 def test_the_reference_is_current():
     generator = runpy.run_path(str(ROOT / "scripts/stack_file_reference.py"))
-    page = (ROOT / "docs/stack-file.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/stack-file.md").read_text(encoding="utf-8")
     assert page == generator["current_page"](), "Run: python scripts/stack_file_reference.py"
-    assert "| `diskGib` | whole number from 20 up to 16,384 | `200` |" in page
+    assert "| `gpuPools.*.diskGib` | `200` |" in page
+    assert "| `cpuPools.*.diskGib` | `100` |" in page
+    assert page.count(".provisioner` |") == page.count("| `{gpuPools,cpuPools}.*.provisioner` | `managed` |") == 1
+    assert "Choices: `time-slicing`, `mps`, `mig`." in page

@@ -81,7 +81,7 @@ def test_the_manual_lists_each_rule_as_it_is():
 
 
 def test_the_manuals_program_for_an_existing_cluster_passes():
-    section = (ROOT / "docs" / "library.md").read_text().partition("## On a cluster that you already have")[2]
+    section = (ROOT / "docs/reference/library.md").read_text().partition("## On a cluster that you already have")[2]
     program = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
     resources = resources_of(declare(lambda: exec(program, {})))
     assert any(resource.kind == "eks.NodeGroup" for resource in resources)

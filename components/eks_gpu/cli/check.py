@@ -26,7 +26,12 @@ def check(
     stacks: StacksArgument = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each stack.")] = False,
 ) -> None:
-    """Validate stack files, and show their slots and cost. Exits with 1 if a stack is refused."""
+    """Validate stack files, and show their slots and cost. Exits with 1 if a stack is refused.
+
+    It needs no cloud, and never decrypts a secret. It lists up to 100 problems at once, but a check that needs a
+    refused value waits until that is fixed. `pulumi preview` and `pulumi up` refuse with the same messages. In GitHub
+    Actions each finding also annotates its line.
+    """
     refused = False
     for index, stack in enumerate(find_stacks(stacks)):
         review = review_stack(stack)

@@ -8,7 +8,11 @@ from eks_gpu.stackfile.schema import stack_file_schema
 
 
 def schema() -> None:
-    """Print a JSON Schema of stack files, with which an editor completes keys and marks misspelt ones."""
+    """Print a JSON Schema of stack files, with which an editor completes keys and marks misspelt ones.
+
+    For the YAML language server, save it as stacks/schema.json and start each stack file with the line
+    `# yaml-language-server: $schema=schema.json`.
+    """
     try:
         project = find_project().name
     except ProjectError:

@@ -68,7 +68,11 @@ _INSTALLED_APART = (KARPENTER_CRDS, KARPENTER, KUEUE, TRAINER)
 
 
 class GpuPlatform(Component):
-    """Everything that a stack file describes. Paths in the spec are relative to `root`."""
+    """Everything that a stack file describes. Paths in the spec are relative to `root`.
+
+    A program may have several. Give each an AWS provider of its spec's region in `opts.providers`. One that is not
+    named after its stack adds its own name to the cluster's: `<project>-<stack>-<name>`.
+    """
 
     network: Network
     cluster: Cluster

@@ -7,7 +7,10 @@ from eks_gpu.spec.hardware import Architecture
 
 
 class CpuHardwareSpec(Spec):
-    """Gives a type's price, or describes a type newer than the catalog with `vcpus`, `memoryGib` and `architecture`."""
+    """Gives a type's price, or describes a type newer than the catalog.
+
+    A new type needs `vcpus`, `memoryGib` and `architecture`.
+    """
 
     vcpus: int | None = Field(default=None, ge=1, le=4096, description="vCPUs of one node.")
     memory_gib: float | None = Field(default=None, ge=1, le=65536, description="Memory of one node.")

@@ -125,7 +125,7 @@ class HttpsSpec(Spec):
         description="Ranges that may connect. Default: the private ranges; with `public`, everyone.",
     )
     public: bool = Field(default=False, description="Faces the internet. It needs `jwt` or the service's `apiKey`.")
-    jwt: JwtSpec | None = Field(default=None, description="Has the load balancer check each request's token.")
+    jwt: JwtSpec | None = Field(default=None, description="Has the load balancer check each request's RS256 token.")
     balancer: Name | None = Field(
         default=None, description="Services that give one name share a load balancer. Default: the service's name."
     )

@@ -6,7 +6,7 @@ from eks_gpu.spec.base import Spec
 
 
 class InstallSpec(Spec):
-    """Which parts the stack installs where it needs them. Turn off those that the cluster has already."""
+    """Which parts the stack installs where it needs them, unless the cluster has them already."""
 
     autoscaler: bool = Field(default=True, description="cluster-autoscaler. Yours must find the pools' node groups.")
     monitoring: bool = Field(

@@ -153,7 +153,7 @@ else:
 
 
 class Taint(Spec):
-    """A taint on every node of the pool. It may be written as `key=value:Effect`."""
+    """Taints go on every node of the pool. Each may be written as `key=value:Effect`."""
 
     key: LabelKey = Field(description="The taint's key.")
     value: LabelValue = Field(default="true", description="Never empty: the autoscaler overlooks a taint with none.")
@@ -183,7 +183,7 @@ class PoolSpec(Spec):
     )
     nodes: NodeRange = Field(
         default_factory=lambda: NodeRange(min=0, max=1),
-        description="A number, or {min, max}. Default: {min: 0, max: 1}.",
+        description="The pool's size. Default: {min: 0, max: 1}.",
     )
     capacity: CapacitySpec | CapacityList = Field(
         default_factory=CapacitySpec,

@@ -227,7 +227,7 @@ class TritonSpec(Spec):
         default=1, ge=1, le=64, description="Experimental: whole nodes that each replica of a vLLM model spans."
     )
     replicas: ReplicaRange = Field(
-        default_factory=lambda: ReplicaRange(min=1, max=1), description="A number, or {min, max}. Default: 1."
+        default_factory=lambda: ReplicaRange(min=1, max=1), description="How many pods serve. Default: 1."
     )
     autoscaling: AutoscalingSpec | None = Field(default=None, description="Tunes a range of `replicas`.")
     backend: Annotated[Backend, BeforeValidator(_image_not_engine)] = Field(
@@ -258,10 +258,10 @@ class TritonSpec(Spec):
     allow_from: tuple[Namespace, ...] | None = Field(
         default=None, description="The namespaces whose pods may connect. It turns `cluster.networkPolicy` on."
     )
-    cpu: Cpu | None = Field(default=None, description="CPU for each pod. Default: its slots' share of the node.")
-    memory: Memory | None = Field(default=None, description="Memory for each pod. Default: its slots' share.")
+    cpu: Cpu | None = Field(default=None, description="CPU for each pod. Default: 90% of its slots' share of the node.")
+    memory: Memory | None = Field(default=None, description="Memory for each pod. Default: 90% of its slots' share.")
     shared_memory: Memory | None = Field(
-        default=None, description="Size of /dev/shm, which counts towards `memory`. Default: half of it."
+        default=None, description="Size of /dev/shm, which counts towards `memory`. Default: half of `memory`."
     )
     disk_gib: int | None = Field(
         default=None, ge=1, description="Disk that each pod reserves for models and caches. Default: from the models."

@@ -18,7 +18,12 @@ class RoleSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterHandle:
-    """`Cluster.handle` is one. For a cluster that you already have, fill in what your components ask for."""
+    """`Cluster.handle` is one. For a cluster that you already have, fill in what your components ask for.
+
+    `GpuNodePool` needs `name`, `version`, `region`, `subnets`, `security_group_id`, and with EFA `vpc_id`. `Triton`
+    needs `region` and the two OIDC fields, and `Autoscaler` those with `name` and `version`. A component's own
+    arguments win over the handle. The policy pack asks for the tags `eks-gpu:cluster` and `eks-gpu:environment`.
+    """
 
     name: str = ""
     version: str = ""

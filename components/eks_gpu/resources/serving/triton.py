@@ -64,6 +64,15 @@ class Triton(Component):
     on them. A folder of models is read from `root` and needs a `store`. With `prometheus_url` the service gets a
     ServiceMonitor; a range of replicas needs that and KEDA, and `expose` the AWS Load Balancer Controller. With
     `nodes` it needs LeaderWorkerSet and a CNI that enforces NetworkPolicies, and `deployment` is the set.
+
+    The nodes need the label `eks-gpu/pool=<pool>`. When a `GpuNodePool`'s group is replaced, the pods move before the
+    old nodes are drained; with a `GpuPoolSpec` they only prefer the new nodes. `optimize` needs a `store` too, and
+    `secrets` holds a value for each config key that `secret_env` and `api_key` name.
+
+    For `expose`, label the namespace `elbv2.k8s.aws/pod-readiness-gate-inject=enabled`, and pass `subnet_ids` (public
+    ones for `public`) unless the subnets are tagged. HTTPS needs the IngressClass `alb`, and `jwt` version 2.15 or
+    later of the controller. `allow_from` needs a CNI that enforces NetworkPolicies, and admits Prometheus from the
+    namespace in `prometheus_url`, or else from `monitoring`.
     """
 
     def __init__(
