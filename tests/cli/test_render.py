@@ -9,6 +9,7 @@ from eks_gpu.cli import main
 from eks_gpu.offline import DeclaredResource, Rehearsal
 from eks_gpu.offline.files import rendered_files
 from tests.support.mocks import ROOT
+from tests.support.stacks import CHARTS, shipped
 
 
 @pytest.fixture
@@ -86,8 +87,13 @@ def test_a_broken_program_is_reported_with_its_line(project, capsys):
 
 def test_text_that_kubectl_would_read_as_something_else_is_quoted():
     data = {"a": "1e3", "b": "y", "c": "0o17", "d": "12345e78"}
-    inputs = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "../c"}, "data": data}
+    inputs = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "../c", "labels": None}, "data": data}
     resource = DeclaredResource("urn", "kubernetes:core/v1:ConfigMap", "c", inputs, [], {}, None, None, True, {})
     files = rendered_files(Rehearsal([resource, resource], {}), [])
     assert list(files)[1:] == ["manifests/configmap-..-c.yaml", "manifests/configmap-..-c-2.yaml"]
     assert all(f"{key}: '{text}'" in files["manifests/configmap-..-c.yaml"] for key, text in data.items())
+
+
+def test_a_stack_with_every_part_renders():
+    files = rendered_files(shipped("everything"), [])
+    assert {f"values/{chart}.yaml" for chart in CHARTS} <= files.keys()

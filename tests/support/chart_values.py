@@ -5,7 +5,11 @@ from tests.support.findings import planned
 PROMETHEUS = "kube-prometheus-stack"
 
 EVERY_CHART = {
-    "cluster": {"name": "ours", "version": "1.35"},
+    "cluster": {
+        "name": "ours",
+        "version": "1.35",
+        "teams": {"lab": {"roles": ["arn:aws:iam::210987654321:role/lab"], "pools": {"efa": 1}}},
+    },
     "install": {"kserve": True, "training": True},
     "gpuPools": {
         "mps": {"instanceType": "g6.2xlarge", "nodes": 2, "sharing": {"mode": "mps", "replicas": 2}},
@@ -19,6 +23,7 @@ EVERY_CHART = {
     },
     "monitoring": {"alerts": {"slack": "slackUrl", "heartbeat": "heartbeatUrl"}},
 }
+NO_TEAMS = {"cluster": {}, "install": {}}  # a team brings a route of its own
 
 
 def nested(path, value):
@@ -34,6 +39,6 @@ def with_values(chart, values, **keys):
     return plan and plan.addons.get(chart), [found for found in report.findings if found.path.startswith("helmValues")]
 
 
-def merged(chart, values):
-    plan, _ = with_values(chart, values)
+def merged(chart, values, **keys):
+    plan, _ = with_values(chart, values, **keys)
     return plan.merged(plan.values())

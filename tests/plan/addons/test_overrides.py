@@ -8,7 +8,7 @@ from eks_gpu.core.findings import Report
 from eks_gpu.core.versions import KARPENTER_CRDS, KSERVE_CRDS
 from eks_gpu.plan.addons import ADDONS
 from eks_gpu.plan.addons.addon import plan_addon
-from tests.support.chart_values import EVERY_CHART, PROMETHEUS, merged, nested, with_values
+from tests.support.chart_values import EVERY_CHART, NO_TEAMS, PROMETHEUS, merged, nested, with_values
 from tests.support.findings import planned
 
 OPERATOR, AUTOSCALER, EFA = "gpu-operator", "cluster-autoscaler", "aws-efa-k8s-device-plugin"
@@ -175,7 +175,7 @@ def test_a_receiver_and_its_route_join_ours_and_the_grouping_is_the_users():
     route = {"matchers": ['team="a"'], "receiver": "mine"}
     theirs = {"route": {"group_by": ["..."], "routes": [route]}, "receivers": [{"name": "null"}, {"name": "mine"}]}
 
-    config = merged(PROMETHEUS, {"alertmanager": {"config": theirs}})["alertmanager"]["config"]
+    config = merged(PROMETHEUS, {"alertmanager": {"config": theirs}}, **NO_TEAMS)["alertmanager"]["config"]
 
     names = [receiver["name"] for receiver in config["receivers"]]
     assert {"null", "slack", "heartbeat", "mine"} <= set(names)
@@ -189,7 +189,8 @@ def test_a_route_for_every_namespace_leaves_watchdog_alone_and_says_what_it_hide
     route = {"matchers": ['namespace=~".*"'], "receiver": "mine"}
     values = nested("alertmanager.config.route.routes", [route])
 
-    assert merged(PROMETHEUS, values)["alertmanager"]["config"]["route"]["routes"][0]["receiver"] == "heartbeat"
+    routes = merged(PROMETHEUS, values, **NO_TEAMS)["alertmanager"]["config"]["route"]["routes"]
+    assert routes[0]["receiver"] == "heartbeat"
     assert ["`continue: true`" in found.message for found in with_values(PROMETHEUS, values)[1]] == [True]
     route["continue"] = True
     assert with_values(PROMETHEUS, values)[1] == []
@@ -218,7 +219,7 @@ def test_a_configuration_without_the_teams_route_is_warned_of():
 def test_a_users_route_for_watchdog_or_a_namespace_is_not_shadowed_by_ours(matching):
     route = matching | {"receiver": "mine"}
 
-    values = merged(PROMETHEUS, nested("alertmanager.config.route.routes", [route]))
+    values = merged(PROMETHEUS, nested("alertmanager.config.route.routes", [route]), **NO_TEAMS)
 
     assert values["alertmanager"]["config"]["route"]["routes"][0] == route
 
