@@ -15,7 +15,7 @@ from tests.support import edit_table
 from tests.support.mocks import ROOT, declare
 from tests.support.stacks import shipped
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMAND = re.compile(r"(?:^|[`/ ])eks-gpu ((?:sandbox )?[a-z]+)((?: [^`\n|#]*)?)", re.MULTILINE)
 
 
@@ -35,7 +35,7 @@ def test_a_stack_file_passes_check(block, tmp_path):
         assert not any(key.startswith("eks-gpu:") for key in document), "Write the whole file, so that it is checked"
         return
     file = tmp_path / "Pulumi.docs.yaml"
-    file.write_text(block)
+    file.write_text(block.replace("models/search", "models/example"))  # the README has add-model write it
     assert review_stack(Stack("docs", file, find_project(ROOT))).errors == []
 
 
@@ -72,7 +72,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)}" not in readme] == []
 
 
 def test_every_flag_that_the_manual_gives_a_command_exists(capsys):
@@ -88,7 +88,7 @@ def test_every_flag_that_the_manual_gives_a_command_exists(capsys):
 
 
 def test_every_output_is_documented():
-    page = (ROOT / "docs" / "other-teams.md").read_text()
+    page = (ROOT / "docs/reference/library.md").read_text()
     keys = [key for kind in (PlatformOutputs, PoolOutputs, SlotOutputs, TritonOutputs) for key in kind.__annotations__]
     assert [key for key in keys if f"`{key}`" not in page] == []
     assert shipped("prod").outputs.keys() == PlatformOutputs.__annotations__.keys()
@@ -96,3 +96,14 @@ def test_every_output_is_documented():
 
 def test_the_table_of_edits_is_the_one_that_the_sandbox_tests():
     assert edit_table.PAGE.read_text() == edit_table.current_page(), "Run `python -m tests.support.edit_table`."
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 26_000
+
+
+def test_the_code_cites_only_pages_that_exist():
+    sources = [file for folder in ("components", "policies", "sandbox") for file in (ROOT / folder).rglob("*.py")]
+    cited = {page for file in sources for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert "docs/runbook.md" in cited
+    assert [page for page in cited if not (ROOT / page).exists()] == []

@@ -44,7 +44,7 @@ def missing():
 
 def complaint():
     lines = missing()
-    return lines and "\n".join(["Conformance needs the programs and charts in docs/contributing.md.", *lines])
+    return lines and "\n".join(["Conformance needs the programs and charts in docs/internals/contributing.md.", *lines])
 
 
 if __name__ == "__main__":
