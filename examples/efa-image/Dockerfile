@@ -1,4 +1,4 @@
-# Triton's vLLM image with libfabric and aws-ofi-nccl, through which NCCL uses EFA. See docs/large-models.md.
+# Triton's vLLM image with libfabric and aws-ofi-nccl, through which NCCL uses EFA. See docs/guides/llms.md.
 FROM nvcr.io/nvidia/tritonserver:26.07-vllm-python-py3
 
 ARG EFA_VERSION=1.48.0

@@ -207,7 +207,7 @@ STEPS = [
             update=[TRITON],
         ),
         Edit(
-            "allow-from", "Add the first `allowFrom`, which turns [enforcement](access.md#enforcement) on",
+            "allow-from", "Add the first `allowFrom`, which turns [enforcement](access.md) on",
             {"triton.example.allowFrom": ["search"]},
             create=["NetworkPolicy triton-example", "NetworkPolicy monitoring-alertmanager"], update=["Addon vpc-cni"],
         ),

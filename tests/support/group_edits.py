@@ -14,7 +14,7 @@ _BESIDE = [
 GROUP_STEPS = [
     [
         Edit(
-            "group-rollout", "Change the pods of a service with [`nodes`](large-models.md); whole groups take turns",
+            "group-rollout", "Change the pods of a service with [`nodes`](llms.md); whole groups take turns",
             {"triton.giant.env": {"VLLM_LOGGING_LEVEL": "DEBUG"}}, update=[SET],
         ),
     ],

@@ -60,7 +60,30 @@ def add_model(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the service and the advised pool as JSON.")] = False,
 ) -> None:
-    """Write a Triton repository for a Hugging Face model, and print its entry for a stack file."""
+    """Write a Triton repository for a Hugging Face model, and print its entry for a stack file.
+
+    The model is pinned to one commit, and none of its own code runs. Use the same --out again to serve several models
+    from one pod; an LLM needs a folder of its own. Keep weights in Git LFS, or copy the folder to S3.
+
+    An embedder takes `text` and gives `embedding`, as SentenceTransformer.encode does. A reranker takes `query` and
+    `text` and gives `score`, as CrossEncoder.predict does. A classifier takes `text` and gives `label`, its `score`,
+    and all `scores` in the order of labels.txt. Each input has the shape [n, 1], for up to 32 texts. A text is cut off
+    at the model's own limit or at 512 tokens, unless you give --max-tokens.
+
+    BERT, DistilBERT, RoBERTa, XLM-RoBERTa, CamemBERT and MPNet are converted from their safetensors. Any other text
+    model needs an ONNX file of its own. The instance counts suit a quarter of a GPU. On a whole GPU with 6 CPUs, raise
+    `count` to 4 in the tokenizer's config.pbtxt and to 2 in the model's.
+
+    With --tensorrt every text runs at the full length, so choose --max-tokens to suit your texts. A classifier then
+    has no `label`: ask for `scores` with Triton's `classification` parameter.
+
+    Whisper takes `audio`, of the shape [1], and gives `text`. Send up to 405 seconds of WAV, FLAC, MP3, Ogg, M4A, AAC,
+    WebM or AIFF, in base64 or as binary data. The optional `language` takes a code such as de, and is otherwise
+    detected. Decoding is greedy, with no timestamps, and always on ONNX Runtime.
+
+    For an LLM, each pod downloads the weights. A folder that holds only config.json is enough, with --hub-id and
+    --revision. Without --hub-id, a folder's safetensors are copied into the repository.
+    """
     print_error(f"Adding {model} to {out}")
     on_termination = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
     try:

@@ -163,7 +163,7 @@ def _caveats(need: Need, shown: Sequence[Suggestion]) -> Iterator[str]:
     if span > 1:
         yield (
             f"No node holds it, so the cheapest divides a replica among {span} nodes, which only vLLM can: set"
-            f" `gpus: {gpus}` and `nodes: {span}` on the service. That is experimental; see docs/large-models.md."
+            f" `gpus: {gpus}` and `nodes: {span}` on the service. That is experimental; see docs/guides/llms.md."
         )
     elif gpus > 1:
         yield (

@@ -87,7 +87,30 @@ def bench(
     yes: Annotated[bool, typer.Option("--yes", help="Load a pod of a prod stack without being asked.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Load-test one pod, and say how many replicas a request rate needs. Exits with 1 if the goal cannot be met."""
+    """Load-test one pod, and say how many replicas a request rate needs. Exits with 1 if the goal cannot be met.
+
+    It also exits with 1 if the test cannot run, or if `check` would refuse the advised keys. The load comes from
+    NVIDIA's perf_analyzer, or from AIPerf for the OpenAI API, which is the only way to test a decoupled model.
+
+    The advised replicas.min carries --rps at all times, so lower it for a daily peak that builds up slowly.
+    replicas.max is a quarter more. The cost is the pods' part of their nodes' on-demand price, without empty slots.
+
+    --input takes a .txt file with a request on each line, where tabs separate several text inputs. A .json or .jsonl
+    file is perf_analyzer's --input-data, or for the OpenAI API has {"text": "..."} on each line. Any other file, or
+    each file of a folder, is sent whole, as for audio. Without --input, the requests are made up.
+
+    A key must admit Triton's groups inference, metadata, model-config and statistics. perf_analyzer takes headers only
+    as arguments, so `ps` shows them on the machine where it runs.
+
+    The tool runs in a temporary pod on a system node, which installs it from PyPI. Where pods cannot reach PyPI, give
+    --image, such as a copy of NVIDIA's tritonserver:26.10-py3-sdk for perf_analyzer. AIPerf on Graviton system nodes
+    needs an image too.
+
+    With --url, which should lead to one pod, and in the sandbox, the tool runs on this machine. It is taken from the
+    PATH, or fetched into ~/.cache/eks-gpu. perf_analyzer needs Linux, OpenSSL 3 and glibc 2.38; on an older x86-64
+    system the `sandbox` extra lets it fetch that glibc. AIPerf needs Python 3.13 or older and 1 GB of disk. For HTTPS
+    with an authority of your own, set SSL_CERT_FILE.
+    """
     goal = _goal(rps, p95_ms, first_token_ms)
     headers = read_headers(key_env, header or [])
     _check_plot(plot)

@@ -44,7 +44,7 @@ def llm_repository(
         raise UnsuitableModelError(
             f"{model} has {llm.weight_bytes / GIB:,.0f} GiB of weights, and no single node holds those with a context"
             f" of {arguments['max_model_len']:,} tokens. Choose a quantised checkpoint, or a smaller model."
-            " To serve it across nodes, see docs/large-models.md."
+            " To serve it across nodes, see docs/guides/llms.md."
         )
     gpus = suggestions[0].gpus
     arguments |= {"tensor_parallel_size": gpus, "gpu_memory_utilization": MEMORY_FRACTION}

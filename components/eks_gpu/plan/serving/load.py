@@ -3,6 +3,11 @@
 Seconds of request time per second are the mean number of requests in flight (Little's law). Triton stops its own clock
 when a backend's `execute` returns, and counts a success. The backends that hand a request on to an engine return at
 once, so only the engine's series tell of their load and their failures.
+
+vLLM's series have blind spots. A queued request's wait is counted only with its first token, so a sudden queue shows
+late. A prompt that is too long, a dead engine and a growing queue all look like requests that got no token. An engine
+that hangs while no request arrives is not seen. Each of a request's `n` replies counts as a start, which can hide
+failures. Before 26.01, TensorRT-LLM's LLM API has a time to the first response only if the model is decoupled.
 """
 
 from dataclasses import dataclass
