@@ -15,7 +15,7 @@ def obstacle() -> str | None:
     except (OSError, AttributeError) as error:
         return (
             f"the image has no working aws-ofi-nccl ({error}). Build one with the EFA libraries, as"
-            " docs/large-models.md shows, and set the service's `image`."
+            " docs/guides/llms.md shows, and set the service's `image`."
         )
     os.environ["FI_PROVIDER"] = "efa"
     if status := find_devices(_LIBFABRIC_API, None, None, ctypes.c_uint64(0), None, ctypes.byref(ctypes.c_void_p())):
