@@ -8,6 +8,7 @@ from eks_gpu.plan.teams.quotas import SlotQuota
 from eks_gpu.plan.training.queues import cluster_queue_spec, flavor_spec
 from eks_gpu.plan.training.runtimes import plan_runtimes
 from tests.support.findings import planned
+from tests.support.groups import ACROSS
 from tests.support.training import POOLS, research, team
 
 GPU, SLICE = "nvidia.com/gpu", "nvidia.com/mig-1g.5gb"
@@ -132,3 +133,10 @@ def test_one_mistake_gives_one_finding(keys, code, path):
     usual = planned(**research())[1].findings
     found = [one for one in planned(**research(**keys))[1].findings if one not in usual]
     assert [(one.code, one.path) for one in found] == [(code, path)]
+
+
+def test_every_node_of_a_service_counts_against_the_teams_room():
+    teams = {"a": team({"train": 12}), "b": team({"train": 12})}
+    _, report = planned(**research(teams=teams, triton={"t": TRITON["t"] | ACROSS}))
+    (finding,) = (one for one in report.findings if one.code == "quota-oversold")
+    assert "24 beside Triton's 16" in finding.message

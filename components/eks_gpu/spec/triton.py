@@ -299,6 +299,10 @@ class TritonSpec(Spec):
         return self.backend is not Backend.DEFAULT
 
     @property
+    def most_pods(self) -> int:
+        return self.replicas.max * self.nodes
+
+    @property
     def spans_nodes(self) -> bool:
         return self.nodes > 1
 

@@ -42,7 +42,7 @@ def _check_room(pool: PoolPlan, teams: Iterable[TeamPlan], services: Iterable[Se
     here = [service for service in services if service.pool.name == pool.name]
     for resource, per_node in pool.slots_per_node.items():
         granted = [grant[resource] for grant in grants if grant[resource]]
-        served = sum(one.pod.slots * one.spec.replicas.max for one in here if one.pod.slot.resource == resource)
+        served = sum(one.pod.slots * one.spec.most_pods for one in here if one.pod.slot.resource == resource)
         most = per_node * pool.max_nodes
         # One team's quota has a warning of its own.
         if len(granted) + bool(served) > 1 and sum(granted) + served > most:
