@@ -96,6 +96,15 @@ def test_a_worker_is_given_each_setting_in_the_form_that_vllms_parser_takes():
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "meant", "flag"), [("false", False, "--no-enable-lora"), ("True", True, "--enable-lora")]
+)
+def test_the_leader_and_a_worker_agree_on_a_boolean_in_quotes(text, meant, flag):
+    written, group = {"model": "org/name", "enable_lora": text}, {"gpus": 8, "nodes": 2, "startupSeconds": 60}
+    assert engine_settings(written, group, 0, HOST)["enable_lora"] is meant
+    assert flag in worker_command(engine_settings(written, group, 1, HOST))
+
+
 def test_no_engine_starts_before_the_group_is_whole_and_all_stop_with_one(start):
     leader, first = start(0, nodes=3), start(1, nodes=3)
     assert all(member.stdout.readline().startswith("Waiting") for member in (leader, first))

@@ -56,6 +56,7 @@ def said(tmp_path):
         (vllm() | {"llm/1/config (1).json": "{}"}, {}, "warning llm-config", "config (1).json"),
         (vllm(tensor_paralel_size=1), {}, "warning vllm-argument", "mean tensor_parallel_size?"),
         (vllm(**{"max-model-len": 9}), {}, "error vllm-argument", "mean max_model_len?"),
+        (vllm(enforce_eager="False"), {}, "warning vllm-argument", '"enforce_eager": false'),
         (vllm(gpu_memory_utilization=90), {}, "error vllm-argument", "fraction"),
         (vllm(model="https://huggingface.co/a/b"), {}, "warning vllm-argument", "org/name"),
         (vllm(model="OWNER/MODEL"), {}, "warning vllm-argument", "org/name"),

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 _NO_NEGATIVE_FLAG = ("disable_log_stats", "aggregate_engine_logging", "hf_token")
+_BOOLEANS = {"true": True, "false": False}
 
 
 def parallel_sizes(written: dict[str, Any], gpus: int, nodes: int) -> dict[str, int]:
@@ -31,7 +32,8 @@ def engine_settings(written: dict[str, Any], group: dict[str, Any], rank: int, l
         # One node may still be downloading long after another has loaded its layers.
         "distributed_timeout_seconds": group["startupSeconds"],
         "cpu_distributed_timeout_seconds": group["startupSeconds"],
-        **written,
+        # The leader's vLLM would take any text for true, and a worker's would refuse it.
+        **{key: _BOOLEANS.get(str(value).lower(), value) for key, value in written.items()},
         **parallel_sizes(written, group["gpus"], group["nodes"]),
         "distributed_executor_backend": "mp",
         "nnodes": group["nodes"],
@@ -47,7 +49,7 @@ def worker_command(settings: dict[str, Any]) -> list[str]:
         flag = key.replace("_", "-")
         if key == "model" or value is None or value == [] or (value is False and key in _NO_NEGATIVE_FLAG):
             continue
-        if isinstance(value, bool) or value == "true":
+        if isinstance(value, bool):
             command.append(f"--{flag}" if value else f"--no-{flag}")
         elif isinstance(value, list):
             command += [f"--{flag}", *map(_word, value)]

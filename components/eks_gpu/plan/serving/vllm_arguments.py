@@ -20,6 +20,8 @@ def check_arguments(model: Model, report: Report) -> None:
             (report.warn if key.isidentifier() else report.error)(
                 "vllm-argument", f"vLLM stops at a key that it lacks, and {file} has {quoted(key)}.{fix}"
             )
+        elif isinstance(text := arguments[key], str) and text.lower() == "false":
+            report.warn("vllm-argument", f'{file} has {key} as text, which vLLM takes for true. Write "{key}": false.')
     for key in _NUMBERS:
         if isinstance(text := arguments.get(key), str) and text.isdecimal():
             report.warn("vllm-argument", f'{file} has {key} as text. Write "{key}": {text[:12]}.')
