@@ -1,5 +1,6 @@
 import json
 import os
+import re
 
 import pytest
 import yaml
@@ -7,7 +8,7 @@ import yaml
 from eks_gpu.cli import main
 from eks_gpu.hardware import catalog
 from tests.support.llm_configs import LLAMA_70B
-from tests.support.triton import write_tree
+from tests.support.triton import findings, write_tree
 
 
 def advise(capsys, arguments):
@@ -128,4 +129,19 @@ def test_a_model_that_no_node_holds_is_offered_several_with_efa(capsys):
     assert (cheapest["nodes"] - 1) * cheapest["gpus"] * gpu.usable_gib < 3000
     assert cheapest["nodes"] * cheapest["gpus"] * gpu.usable_gib > 3000
     assert f"`nodes: {cheapest['nodes']}`" in " ".join(advise(capsys, "--gpu-memory 3000")[1].split())
-    assert advise(capsys, "--gpu-memory 3000 --max-gpus 8")[0] != 0
+
+
+@pytest.mark.parametrize(("gib", "most"), [(3000, 8), (400, 1)])
+def test_when_max_gpus_is_in_the_way_it_names_a_number_that_works(capsys, gib, most):
+    code, _, err = advise(capsys, f"--gpu-memory {gib} --max-gpus {most}")
+    assert (code, "nodes" in err) == (1, False)
+    enough = re.search(r"Raise --max-gpus to (\d+)", err)[1]
+    assert advise(capsys, f"--gpu-memory {gib} --max-gpus {enough}")[0] == 0
+
+
+@pytest.mark.parametrize("gib", [20, 160, 3000])
+def test_the_pool_for_one_replica_has_room_for_its_update(capsys, gib):
+    first = json.loads(advise(capsys, f"--gpu-memory {gib} --json")[1])[0]
+    keys = {key: first[key] for key in ("gpus", "nodes") if key in first}
+    codes = {one.code for one in findings(first["pool"], backend="vllm", **keys)}
+    assert not codes & {"update-has-gap", "pool-too-small"}

@@ -73,7 +73,7 @@ def advise(
 ) -> None:
     """Rank instance types and ways of sharing by what it costs to hold some replicas of a model."""
     one = _one_replica(gpu_memory, model, context)
-    need = replace(
+    unlimited = replace(
         one,
         replicas=replicas,
         isolation=max(isolation, one.isolation, key=list(Isolation).index),
@@ -81,18 +81,35 @@ def advise(
         cpu_millis=one.cpu_millis if cpu is None else _quantity(cpu_millis, cpu, "--cpu"),
         memory_mib=one.memory_mib if memory is None else _quantity(memory_mib, memory, "--memory"),
         architecture=architecture or one.architecture,
+    )
+    need = replace(
+        unlimited,
         splits=tuple(split for split in one.splits if not max_gpus or split[0] <= max_gpus),
         spans=tuple(span for span in one.spans if not max_gpus or span.gpus * span.nodes <= max_gpus),
     )
-    suggestions = suggest(need)
-    if not suggestions and not one_gpu_each(need):
-        suggestions = suggest_across_nodes(need)
+    suggestions = _suggestions(need)
     if as_json:
         print(json.dumps([_as_json(each) for each in suggestions]))
     if not suggestions:
-        raise CommandError("\n".join(map(paragraph, ["Nothing fits.", *closest(need)])))
+        raise CommandError("\n".join(map(paragraph, ["Nothing fits.", *_why_not(need, unlimited)])))
     if not as_json:
         print("\n\n".join(_sections(need, suggestions)))
+
+
+def _suggestions(need: Need) -> list[Suggestion]:
+    return suggest(need) or ([] if one_gpu_each(need) else suggest_across_nodes(need))
+
+
+def _why_not(need: Need, unlimited: Need) -> list[str]:
+    """`unlimited` is the need without --max-gpus."""
+    wider = min(_suggestions(unlimited), key=lambda each: each.gpus * each.span, default=None)
+    if wider is None:
+        return closest(unlimited)
+    gpus = wider.gpus * wider.span
+    return [
+        *closest(replace(need, splits=())),
+        f"Raise --max-gpus to {gpus}: that many GPUs of {wider.type.name} hold a replica.",
+    ]
 
 
 def _one_replica(gpu_memory: float | None, model: Path | None, context: int | None) -> Need:
@@ -170,6 +187,8 @@ def _caveats(need: Need, shown: Sequence[Suggestion]) -> Iterator[str]:
             f"The cheapest divides a replica among {gpus} GPUs: set `gpus: {gpus}` on the service, and for vLLM a"
             f" tensor_parallel_size of {gpus}. `--max-gpus 1` is for a model that cannot be divided."
         )
+    if spare := shown[0].spare_nodes:
+        yield f"The pool below may start {counted(spare, 'further node')} during an update, which the cost leaves out."
     if arm := dict.fromkeys(each.type.family for each in shown if each.type.architecture == "arm64"):
         yield f"Images for {', '.join(arm)} must be built for arm64; `--arch x86_64` leaves it out."
     if old := dict.fromkeys(each.type.gpu.name for each in shown if each.type.gpu.compute_capability < (8, 0)):

@@ -53,15 +53,17 @@ def test_every_suggestion_passes_check_holds_the_replicas_and_isolates_them(tmp_
         review = checked(folder, need, suggestion)
         assert not review.errors, suggestion.pool
         unwanted = {"not-in-region", "more-slots-than-pods", "slot-too-small", "little-memory", "tight-packing"}
+        unwanted.add("update-has-gap")
         assert not unwanted & {finding.code for finding in review.findings}, suggestion.pool
 
         pool = review.plan.pools["p"]
         (slot,) = pool.sharing.slots
-        assert slot.per_node * (pool.max_nodes - 1) < need.replicas <= slot.per_node * pool.max_nodes
+        assert slot.per_node * (pool.max_nodes - 1) < max(2, need.replicas) <= slot.per_node * pool.max_nodes
         assert slot.memory_gib >= need.gpu_memory_gib + 0.5 - 1e-9
         assert pool.sharing.mode in ALLOWED[need.isolation]
         assert pool.sharing.mode != "mig" or pool.sharing.replicas == 1
-        assert suggestion.monthly_usd == pytest.approx(review.plan.cost.items[0].monthly_max, abs=0.01)
+        running = review.plan.cost.items[0].monthly_max * suggestion.nodes / pool.max_nodes
+        assert suggestion.monthly_usd == pytest.approx(running, abs=0.01)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)

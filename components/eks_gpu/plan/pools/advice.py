@@ -86,6 +86,11 @@ class Suggestion:
         return self.nodes * (self.type.gpu_count // self.gpus) * self.per_gpu // self.span
 
     @property
+    def spare_nodes(self) -> int:
+        """Room for a lone replica's successor, so that an update leaves no gap."""
+        return self.span if self.slots == 1 else 0
+
+    @property
     def memory_gib(self) -> float:
         return self.profile.memory_gib if self.profile else self.type.gpu.usable_gib / self.per_gpu
 
@@ -99,7 +104,8 @@ class Suggestion:
     @property
     def pool(self) -> dict[str, Any]:
         """The pool as a stack file writes it."""
-        pool: dict[str, Any] = {"instanceType": self.type.name, "nodes": {"min": 0, "max": self.nodes}}
+        most = self.nodes + self.spare_nodes
+        pool: dict[str, Any] = {"instanceType": self.type.name, "nodes": {"min": 0, "max": most}}
         if self.profile:
             pool["sharing"] = {"mode": self.mode, "profiles": {self.profile.name: self.per_gpu}}
         elif self.mode != "whole":
