@@ -7,6 +7,7 @@ from eks_gpu.spec.https import JwtSpec
 from eks_gpu.spec.monitoring import MonitoringSpec
 from eks_gpu.spec.network import NetworkSpec
 from tests.support.findings import planned
+from tests.support.stack_files import only_error, review, stack_text
 
 
 @pytest.mark.parametrize(
@@ -53,3 +54,39 @@ def test_allow_from_warns_where_it_may_shut_out_the_users_prometheus(monitoring,
         triton={"s": {"pool": "p", "models": "s3://acme/s", "replicas": 1, "allowFrom": ["app"]}},
     )
     assert ("no-prometheus" in {one.code for one in report.findings}) is is_warned
+
+
+def team_with(pools):
+    return stack_text(f"cluster: {{teams: {{t: {{roles: arn:aws:iam::210987654321:role/t, pools: {{{pools}}}}}}}}}")
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        (team_with("p: 1, borrow: true"), "up a level, beside `pools`"),
+        (team_with("p: 1, diskGib: 50"), "up a level, beside `pools`"),
+        (team_with("p: 1, cpu: 8"), "up a level, beside `pools`"),
+        (stack_text(pool="karpenter: true, capacity: [spot, on-demand]"), "`provisioner: karpenter`"),
+        (stack_text(pool="limits: {gpu: 8}"), "`nodes.max`"),
+        (stack_text(pool='capacity: "spot, on-demand"'), "[spot, on-demand]"),
+        (stack_text(pool='zones: "us-east-1a, us-east-1b"'), "write a list"),
+        (stack_text().replace("g6.xlarge", "[g6.xlarge, g6.2xlarge]"), "`fallbackTypes`"),
+        (stack_text().replace("g6.xlarge", '"g6.xlarge, g6.2xlarge"'), "`fallbackTypes`"),
+        (stack_text("install: {kueue: true}"), "`training`"),
+    ],
+    ids=lambda value: value if len(value) < 40 else "",
+)
+def test_a_refusal_names_the_likely_fix(tmp_path, text, fix):
+    assert fix in only_error(tmp_path, text).message
+
+
+@pytest.mark.parametrize("key", ["karpenter", "leaderWorkerSet", "keda", "loadBalancerController", "certManager"])
+def test_a_switch_that_installs_nothing_gets_a_warning(key):
+    found = [(one.severity, one.path) for one in planned(install={key: True})[1].findings]
+    assert ("warning", f"install.{key}") in found
+
+
+@pytest.mark.parametrize("provisioner", ["karpenter", "karpentr"])
+def test_a_switch_gets_no_warning_beside_a_pool_that_may_need_it(tmp_path, provisioner):
+    text = stack_text("install: {karpenter: true}", pool=f"provisioner: {provisioner}")
+    assert "unused-switch" not in {one.code for one in review(tmp_path, text).findings}

@@ -77,6 +77,7 @@ def plan_installed(spec: PlatformSpec, needs: Needs, report: Report) -> dict[str
         monitor = {"dcgmExporter": {"serviceMonitor": {"additionalLabels": dict(spec.monitoring.labels)}}}
         plans[GPU_OPERATOR.name] = _with_values(plans[GPU_OPERATOR.name], monitor)
     _check_namespaces(spec, plans, report)
+    _check_switches(spec, report.at("install"))
     _check_monitoring(spec, report)
     _check_gpu_operator(spec, needs, report)
     _check_owners_parts(spec, report)
@@ -105,6 +106,23 @@ def _check_namespaces(spec: PlatformSpec, plans: Mapping[str, AddonPlan], report
         if namespace in charts.keys() - platform_namespaces() and not namespace.startswith("kube-"):
             place.error(
                 "reserved-namespace", f"This stack installs {charts[namespace]} in {namespace}. Choose another name."
+            )
+
+
+def _check_switches(spec: PlatformSpec, report: Report) -> None:
+    """`true` reads like an order to install, and only leaves the stack free to."""
+    services = spec.triton.values()
+    uses = {
+        "karpenter": (any(pool.uses_karpenter for pool in spec.all_pools), "a pool has `provisioner: karpenter`"),
+        "leader_worker_set": (any(one.spans_nodes for one in services), "a service has `nodes` above 1"),
+        "keda": (any(one.replicas.scales for one in services), "a service's `replicas` is a range"),
+        "load_balancer_controller": (any(one.has_load_balancer for one in services), "`expose` asks for a balancer"),
+        "cert_manager": (spec.install.kserve, "`install.kserve` is true"),
+    }
+    for name, (is_used, condition) in uses.items():
+        if name in spec.install.model_fields_set and getattr(spec.install, name) and not is_used:
+            report.at(to_camel(name)).warn(
+                "unused-switch", f"This installs nothing until {condition}. Write that, or remove this key."
             )
 
 

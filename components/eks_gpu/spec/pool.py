@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from eks_gpu.core.spelling import letters
 from eks_gpu.spec.base import Choice, Spec
 from eks_gpu.spec.cpu_hardware import CpuHardwareSpec
 from eks_gpu.spec.field_types import KubernetesVersion, LabelKey, LabelValue, PolicyArn, Zone, shaped
@@ -98,6 +99,10 @@ class CapacitySpec(Spec):
         try:
             return {"market": Market(value)}
         except ValueError:
+            if all(letters(market) in letters(value) for market in Market):
+                raise ValueError(
+                    "For both, write a list: `capacity: [spot, on-demand]`. That needs `provisioner: karpenter`."
+                ) from None
             raise ValueError(
                 f"{value!r} is not a kind of capacity. Write on-demand, spot, {{reservation: cr-...}}"
                 " or {capacityBlock: cr-..., start: ..., end: ...}."

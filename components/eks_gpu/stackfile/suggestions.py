@@ -6,6 +6,7 @@ from functools import cache
 from pydantic import BaseModel
 
 from eks_gpu.core.spelling import letters, nearest
+from eks_gpu.spec.pool import PoolSpec
 from eks_gpu.stackfile.key_types import Shape, keys_of
 
 # What eksctl, Terraform, Karpenter and Kubernetes call the same thing.
@@ -26,7 +27,20 @@ _OTHER_TOOLS = {
     "version": ("kubernetesversion", "clusterversion"),
     "models": ("modelrepository",),
     "monthlyUsd": ("monthly", "usd"),
+    "training": ("kueue", "trainer", "kubeflow", "kubeflowtrainer", "trainingoperator", "jobset"),
+    "leaderWorkerSet": ("lws",),
 }
+# Words whose counterpart on a pool takes another value, so that its name alone would not help.
+_ON_A_POOL = {
+    "karpenter": ("provisioner", "For Karpenter's nodes, write `provisioner: karpenter`."),
+    "limits": ("nodes", "A pool's limit is `nodes.max`, which counts nodes, as in `nodes: {max: 8}`."),
+}
+
+
+def counterpart(word: str, model: type[BaseModel]) -> tuple[str, str] | None:
+    """The key that does this word's job, and how to write it."""
+    meant = nearest(word, _ON_A_POOL, cutoff=0.85) if issubclass(model, PoolSpec) else None
+    return _ON_A_POOL[meant] if meant else None
 
 
 def nearest_key(word: str, keys: Mapping[str, object]) -> str | None:

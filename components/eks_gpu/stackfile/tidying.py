@@ -12,7 +12,7 @@ from eks_gpu.core.findings import Report
 from eks_gpu.core.spelling import did_you_mean
 from eks_gpu.stackfile.engine_config import KeyPath
 from eks_gpu.stackfile.key_types import Shape, keys_of
-from eks_gpu.stackfile.suggestions import homes_of, nearest_key
+from eks_gpu.stackfile.suggestions import counterpart, homes_of, nearest_key
 from eks_gpu.stackfile.yaml_scalars import go_time, scalar_text
 
 MAX_ERRORS = 100  # nobody reads more, and thousands would take seconds to explain
@@ -32,12 +32,21 @@ class Tidier:
     damaged: set[KeyPath] = field(default_factory=set)  # refused places, about which nothing more is said
     meant: set[KeyPath] = field(default_factory=set)  # what misspelt or misplaced keys probably stand for
     models: dict[KeyPath, type[BaseModel]] = field(default_factory=dict)
+    _joined: set[KeyPath] = field(default_factory=set)  # a list's only entry, where that is text with a comma
     _errors: int = 0
 
     def refuse(self, path: KeyPath, code: str, message: str) -> None:
         self.damaged.add(path)
         if self._has_room():
-            self.report.at(*path).error(code, message)
+            self.report.at(*path).error(code, message + self._likely_fix(path, code))
+
+    def _likely_fix(self, path: KeyPath, code: str) -> str:
+        if path in self._joined:
+            return " For several, write a list, such as [a, b]."
+        holder = self.models.get(path[:-2]) if path[:-1] not in self.models else None
+        if holder and code in ("wrong-type", "bad-name") and path[-1] in keys_of(holder):
+            return f" If you mean the key `{path[-1]}`, move it up a level, beside `{path[-2]}`."
+        return ""
 
     def _has_room(self) -> bool:
         self._errors += 1
@@ -60,6 +69,8 @@ class Tidier:
             case "list" if isinstance(value, list):
                 return [self.tidy(item, shape.parts[0], (*path, str(at))) for at, item in enumerate(value)]
             case "list" if shape.parts[0].kind == "model" or not isinstance(value, dict):
+                if isinstance(value, str) and "," in value:
+                    self._joined.add((*path, "0"))
                 return [self.tidy(value, shape.parts[0], path)]
             case "moment":
                 return self._moment(value, path)
@@ -75,6 +86,8 @@ class Tidier:
                 self.report.at(*path, name).error("unknown-key", self._unknown(name, value, path))
             elif name in _NEVER_BLANK and value[name] in (None, ""):
                 self.refuse((*path, name), "blank-guard", f"Left blank, this keeps nobody out. {_NEVER_BLANK[name]}")
+            elif name == "instanceType" and "fallbackTypes" in keys and _are_several(value[name]):
+                self.refuse((*path, name), "wrong-type", "Write one type here, and list the others in `fallbackTypes`.")
         return {
             name: self.tidy(item, keys[name].shape, (*path, name))
             for name, item in value.items()
@@ -86,6 +99,9 @@ class Tidier:
         if (glued := re.match(r"(\w+)[:=]\S", name)) and glued[1] in keys:
             self.meant.add((*path, glued[1]))
             return f"There is no such key. Write `{glued[1]}: ` with a colon and a space before the value."
+        if other := counterpart(name, self.models[path]):
+            self.meant.add((*path, other[0]))
+            return f"There is no such key. {other[1]}"
         meant, homes = nearest_key(name, keys), self._homes(name, path)
         if meant and not (homes and meant in value):
             self.meant.add((*path, meant))
@@ -156,6 +172,10 @@ class Tidier:
 
 
 DECIMAL_AS_TEXT = "Text is wanted, and YAML reads this as a number, in which 1.10 is 1.1. Put it in quotes."
+
+
+def _are_several(value: object) -> bool:
+    return isinstance(value, list) or (isinstance(value, str) and "," in value)
 
 
 def _misread(spelling: str, read: str) -> str:

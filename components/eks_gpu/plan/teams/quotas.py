@@ -114,6 +114,8 @@ def plan_teams(
             place = report.at(namespace, "pools", name)
             if name not in pools and name in cpu_pools:
                 place.error("unknown-pool", f"{name} is a CPU pool, which has no slots. Write `cpuPools: [{name}]`.")
+            elif name not in pools and name in TeamSpec.model_fields:
+                place.error("unknown-pool", f"There is no pool {name}. Move this key up a level, beside `pools`.")
             elif name not in pools:
                 fix = did_you_mean(nearest(name, pools), otherwise=f"The pools are {', '.join(pools)}.")
                 place.error("unknown-pool", f"There is no pool {name}.{fix}")
