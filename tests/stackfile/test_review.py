@@ -59,11 +59,15 @@ MIG = stack_text(pool="sharing: {mode: mig, profiles: {3g.20gb: 1, 4g.20gb: 1}}"
 BLOCK = "capacity: {capacityBlock: cr-0123456789abcdef0, start: 2091-01-05, end: 2091-01-07}, zones: [us-east-1a]"
 NEW_TYPE = "hardware: {gpu: L4, gpuCount: 1, gpuMemoryGib: 22, vcpus: 8, memoryGib: 32}"
 VPC = "network: {vpcId: vpc-01234567, privateSubnetIds: [subnet-01234567, subnet-01234568]}"
+TRAINING = stack_text(TEAM.replace("{p: 4}", "{p: 1}, borrow: true") + "\ninstall: {training: true}")
 
 
 @pytest.mark.parametrize(
     ("text", "right", "wrong"),
     [
+        (TRAINING, "borrow: true", "borrow: 8"),
+        (TRAINING, "{p: 1}", "[p]"),
+        (TRAINING, "training", "kueue"),
         (SLICED, "sharing", "sharring"),
         (SLICED, "mode: mps", "mode: mpss"),
         (SLICED, "instanceType", "instanceTyp"),

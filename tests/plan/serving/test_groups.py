@@ -64,6 +64,14 @@ def test_a_neighbour_finds_the_groups_nodes_taken():
     assert "nodes.max to 5" in report.errors[0].message
 
 
+@pytest.mark.parametrize(
+    ("keys", "blamed"), [({"nodes": 8}, "nodes"), ({"nodes": 3}, "nodes"), ({"replicas": 3}, "replicas")]
+)
+def test_want_of_room_is_reported_at_a_key_that_was_written(keys, blamed):
+    (finding,) = findings(EFA_POOL, **ACROSS | keys)
+    assert finding.path.rpartition(".")[2] == blamed
+
+
 def test_no_service_takes_the_name_of_the_controllers_service():
     _, report = plan_all({"a": ACROSS, "a-vllm-group": {}}, EFA_POOL | {"nodes": {"max": 8}})
     assert codes(report.findings) == [("error", "name-taken")]

@@ -101,13 +101,18 @@ def entry_in(plan: PlatformPlan, service: ServicePlan, sizing: Sizing, *, root: 
     before, after = Report(), Report()
     plan_platform(plan.spec, before, root=root)
     plan_platform(plan.spec.model_copy(update=changed), after, root=root)
-    known = {(found.severity, found.code, found.path) for found in before.findings}
+    known = set(map(_gist, before.findings))
     keys = spec.model_dump(mode="json", by_alias=True, include={"autoscaling"}, exclude_defaults=True)
     return Entry(
         {"replicas": spec.replicas.model_dump(), **keys},
         {"nodes": pool.nodes.model_dump()} if pool.nodes.max > service.pool.max_nodes else None,
-        tuple(found for found in after.findings if (found.severity, found.code, found.path) not in known),
+        tuple(found for found in after.findings if _gist(found) not in known),
     )
+
+
+def _gist(found: Finding) -> tuple[str, ...]:
+    """Without the key, since a finding can move to `replicas` once that is written."""
+    return found.severity, found.code, *found.path.split(".")[:2]
 
 
 def _pool_that_holds(plan: PlatformPlan, service: ServicePlan, spec: TritonSpec) -> GpuPoolSpec:

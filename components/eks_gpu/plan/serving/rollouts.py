@@ -25,7 +25,14 @@ class Tenant:
 
     @property
     def most_pods(self) -> int:
-        return self.spec.replicas.max * self.spec.nodes
+        return self.spec.most_pods
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """Where its want of room is reported: at a key that the user wrote."""
+        if self.spec.spans_nodes and self.spec.replicas.max <= 1:
+            return self.name, "nodes"
+        return self.name, "replicas" if "replicas" in self.spec.model_fields_set else "pool"
 
     @property
     def needs(self) -> Amounts:
@@ -55,14 +62,14 @@ def plan_rollouts(pool: PoolPlan, tenants: Sequence[Tenant], report: Report) -> 
         return {}
     peak = {tenant.name: tenant.most_pods for tenant in tenants}
     if not _packs(pool, tenants, peak):
-        report.at(max(tenants, key=lambda tenant: tenant.pod.slots).name, "replicas").warn(
+        report.at(*max(tenants, key=lambda tenant: tenant.pod.slots).place).warn(
             "tight-packing",
             f"At their maximum, the pods of {_names(tenants)} add up to less than pool {pool.name} has, but may not"
             " divide among its nodes. Raise the pool's nodes.max, or make the pods' sizes multiples of each other.",
         )
     if pool.sharing.mode != "mps" and pool.sharing.replicas > 1:
         _check_time_sliced_memory(pool, tenants, report)
-    return {tenant.name: _rollout(pool, tenant, tenants, report.at(tenant.name, "replicas")) for tenant in tenants}
+    return {tenant.name: _rollout(pool, tenant, tenants, report.at(*tenant.place)) for tenant in tenants}
 
 
 def _node(pool: PoolPlan) -> Amounts:
@@ -88,7 +95,7 @@ def _totals_fit(pool: PoolPlan, tenants: Sequence[Tenant], report: Report) -> bo
         if all(count <= pool.max_nodes for count, _, _, other in demands if other != _DISK):
             more = f"raise the pool's diskGib to {gib}"
     for tenant in users:
-        report.at(tenant.name, "replicas").error(
+        report.at(*tenant.place).error(
             "pool-too-small",
             f"Pool {pool.name} cannot hold its services with nodes.max at {pool.max_nodes}: {problem}."
             f" Ask for less, or {more}.",
