@@ -75,6 +75,8 @@ def test_the_stack_runs_triton_on_one_spot_node(spot, pools):
 
 
 def test_verify_finds_nothing_wrong(spot):
+    eventually(lambda: query(spot.sandbox, 'up{namespace="inference"} == 1'), 120)  # the pod has only just started
+
     results = json.loads(spot.run("eks-gpu", "verify", spot.stack, "--json").stdout)["results"]
 
     assert "triton echo" in {result["subject"] for result in results if result["status"] == "ok"}

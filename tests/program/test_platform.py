@@ -229,3 +229,10 @@ def test_every_helm_key_is_one_that_the_chart_has(full, upstream, chart):
     unknown = list(unknown_keys(release.inputs["values"], defaults, chart))
     assert unknown in ([f"{chart}.{DIGEST_KEY}"], [f"{chart}.global.{DIGEST_KEY}"])
     assert list(unknown_keys({"resourcs": {}}, defaults, chart)) == [f"{chart}.resourcs"]
+
+
+def test_no_object_has_empty_labels_or_annotations(full):
+    """The API server drops them, so the real plugin finds a change after every refresh."""
+    for resource in in_cluster(full):
+        metadata = resource.inputs.get("metadata", {})
+        assert all(metadata[key] for key in ("labels", "annotations") if key in metadata), resource.name

@@ -14,6 +14,7 @@ from eks_gpu.plan.install import RULES_NAMESPACE
 from eks_gpu.resources.component import Component
 from eks_gpu.resources.monitoring.efa_exporter import EfaExporter
 from eks_gpu.resources.monitoring.karpenter_monitor import karpenter_monitor
+from eks_gpu.resources.monitoring.pod_monitor import labelled_metadata
 from eks_gpu.resources.monitoring.process_exporter import GpuProcessExporter
 
 
@@ -35,7 +36,7 @@ class MonitoringContent(Component):
             f"{name}-rules",
             api_version="monitoring.coreos.com/v1",
             kind="PrometheusRule",
-            metadata={"name": "eks-gpu", "namespace": RULES_NAMESPACE, "labels": dict(spec.labels)},
+            metadata=labelled_metadata("eks-gpu", RULES_NAMESPACE, spec.labels),
             spec={"groups": stack_rule_groups(needs)},
             opts=inside,
         )

@@ -6,6 +6,7 @@ import pulumi
 from pulumi_kubernetes.apiextensions import CustomResource
 
 from eks_gpu.core.versions import KARPENTER
+from eks_gpu.resources.monitoring.pod_monitor import labelled_metadata
 
 
 def karpenter_monitor(
@@ -16,7 +17,7 @@ def karpenter_monitor(
         name,
         api_version="monitoring.coreos.com/v1",
         kind="PodMonitor",
-        metadata={"name": KARPENTER.name, "namespace": namespace, **({"labels": dict(labels)} if labels else {})},
+        metadata=labelled_metadata(KARPENTER.name, namespace, labels),
         spec={
             "jobLabel": "app.kubernetes.io/name",
             "namespaceSelector": {"matchNames": [KARPENTER.namespace]},

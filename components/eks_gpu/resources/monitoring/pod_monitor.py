@@ -1,9 +1,15 @@
 """Scraping an exporter that runs on each node."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import pulumi
 from pulumi_kubernetes.apiextensions import CustomResource
+
+
+def labelled_metadata(name: str, namespace: str, labels: Mapping[str, str] | None) -> dict[str, Any]:
+    """The API server drops empty labels, and each refresh would then ask for an update."""
+    return {"name": name, "namespace": namespace, **({"labels": dict(labels)} if labels else {})}
 
 
 def node_pod_monitor(
@@ -24,7 +30,7 @@ def node_pod_monitor(
         name,
         api_version="monitoring.coreos.com/v1",
         kind="PodMonitor",
-        metadata={"name": exporter, "namespace": namespace, **({"labels": dict(labels)} if labels else {})},
+        metadata=labelled_metadata(exporter, namespace, labels),
         spec={
             "jobLabel": "app.kubernetes.io/name",
             "selector": {"matchLabels": {"app.kubernetes.io/name": exporter}},

@@ -12,6 +12,7 @@ from eks_gpu.observability.dashboards.training import TRAINING
 from eks_gpu.observability.training import training_groups
 from eks_gpu.plan.addons.prometheus_stack import FOLDER_ANNOTATION
 from eks_gpu.plan.install import RULES_NAMESPACE
+from eks_gpu.resources.monitoring.pod_monitor import labelled_metadata
 from eks_gpu.spec.platform import PlatformSpec
 
 _OPERATOR_API = "monitoring.coreos.com/v1"
@@ -21,7 +22,7 @@ def monitor_kueue(name: str, spec: PlatformSpec, opts: pulumi.ResourceOptions) -
     """Beside our other rules. The chart's own monitor cannot take the labels that a user's Prometheus looks for."""
     monitoring = spec.monitoring
     namespace = PROMETHEUS_STACK.namespace if spec.install.monitoring else RULES_NAMESPACE
-    metadata = {"name": "eks-gpu-training", "namespace": namespace, "labels": dict(monitoring.labels)}
+    metadata = labelled_metadata("eks-gpu-training", namespace, monitoring.labels)
     endpoint = {
         "port": "https",
         "scheme": "https",
