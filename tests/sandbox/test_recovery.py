@@ -1,4 +1,4 @@
-"""One first deployment meets four faults, and the steps of docs/recovery.md bring it through.
+"""One first deployment meets four faults, and the steps of docs/guides/repair.md bring it through.
 
 Each test goes on from the one before it, so run the file whole. By the end the stack has lived a whole life, so its
 calls also test docs/permissions.md.

@@ -3,40 +3,35 @@
 import re
 from pathlib import Path
 
-from tests.support.edits import EDITS, TAGGED
+from tests.support.edits import EDITS
 from tests.support.group_edits import GROUP_EDITS
 from tests.support.https_edits import HTTPS_EDITS
 from tests.support.karpenter_edits import KARPENTER_EDITS
 from tests.support.training_edits import TRAINING_EDITS
 
-PAGE = Path(__file__).parents[2] / "docs/changes.md"
-_TABLE = re.compile(r"^\| Edit \| Nodes .*?\n(?=\n)", re.MULTILINE | re.DOTALL)
+PAGE = Path(__file__).parents[2] / "docs/guides/change.md"
+_TABLE = re.compile(r"^\| Nodes \| Edits .*?\n(?=\n)", re.MULTILINE | re.DOTALL)
+_ROWS = ("Are rolled", "Get a successor", "Go before their successor starts", "Go", "Stay", "Stay, but services roll")
+_ROLLED, _SUCCEEDED, _OLD_FIRST, _GONE, _KEPT, _NEW_PODS = _ROWS
 
 
-def _nodes(edit):
+def _row_of(edit):
     if edit.succeeds:
-        return "**New group**, after the old one has gone" if edit.old_goes_first else "**New group**"
+        return _OLD_FIRST if edit.old_goes_first else _SUCCEEDED
     if edit.rolls:
-        return "**Rolled**" if len(edit.rolls) == 1 else "**Rolled**, except in that pool"
-    return "Go" if any(name.startswith("NodeGroup") for name in edit.delete) else "Stay"
-
-
-def _kinds(names):
-    if names is TAGGED:
-        return "all that has tags"
-    kinds = (name.removeprefix("Release ") if name.startswith("Release ") else name.split()[0] for name in names)
-    return ", ".join(dict.fromkeys(kinds))
-
-
-def _row(edit):
-    effects = {"Creates": edit.create, "Updates": edit.update, "Replaces": edit.replace, "Deletes": edit.delete}
-    said = ". ".join(f"{verb} {_kinds(names)}" for verb, names in effects.items() if names)
-    return f"| {edit.says} | {_nodes(edit)} | {said or 'None'} |\n"
+        return _ROLLED
+    if any(name.startswith("NodeGroup ") for name in edit.delete):
+        return _GONE
+    restarts = any(name.startswith(("Deployment ", "LeaderWorkerSet ")) for name in (*edit.update, *edit.delete))
+    return _NEW_PODS if restarts else _KEPT
 
 
 def current_page():
-    table = "| Edit | Nodes | Resources |\n|---|---|---|\n" + "".join(
-        map(_row, (EDITS | HTTPS_EDITS | KARPENTER_EDITS | GROUP_EDITS | TRAINING_EDITS).values())
+    rows = {row: [] for row in _ROWS}
+    for edit in (EDITS | HTTPS_EDITS | KARPENTER_EDITS | GROUP_EDITS | TRAINING_EDITS).values():
+        rows[_row_of(edit)].append(f"{edit.says}.")
+    table = "| Nodes | Edits |\n|---|---|\n" + "".join(
+        f"| {row} | {' <br>'.join(edits)} |\n" for row, edits in rows.items()
     )
     page, found = _TABLE.subn(lambda _: table, PAGE.read_text())
     assert found == 1

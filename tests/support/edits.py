@@ -1,4 +1,4 @@
-"""Everyday edits, and all that each may do. The sandbox tests and the table in docs/changes.md both read this.
+"""Everyday edits, and all that each may do. The sandbox tests and the table in docs/guides/change.md read this.
 
 A resource is written as its kind and its name without the stack's. The edits are made in order, to the stack in
 tests/data/Pulumi.edits.yaml, and none is undone. Those of one step go in one `pulumi up` and share no resource.
@@ -109,16 +109,16 @@ _GROUPS = ["system", "bystander", "plain", "shared", "mig", "reserved", "db"]
 STEPS = [
     [
         Edit("reorder", "Reorder the pools", also=_reverse_pools),
-        Edit("offerings", "AWS offers a pool's type in another zone", also=_offer_in_another_zone),
+        Edit("offerings", "Deploy after AWS offers a pool's type in another zone", also=_offer_in_another_zone),
         Edit(
-            "max", "Raise `nodes.max` after the autoscaler has grown the pool; its size stays",
+            "max", "Raise `nodes.max`",
             {"gpuPools.plain.nodes.max": 5}, _autoscaler_grows("plain", 3),
             update=[PLAIN, RULES], sizes={"plain": 3}, refresh=True,
         ),
     ],
     [
         Edit(
-            "min", "Raise `nodes.min` above the pool's size, [with a step first](#a-minimum-above-the-current-size)",
+            "min", "Raise `nodes.min` above the pool's size, after the step that `doctor` prints",
             {"gpuPools.plain.nodes.min": 4},
             update=[PLAIN, RULES], sizes={"plain": 4}, refresh=True,
             refused="Minimum capacity 4 can't be greater than desired size 3",
@@ -130,7 +130,7 @@ STEPS = [
             update=[SHARED, RULES],
         ),
         Edit(
-            "disk", "Change `diskGib`", {"gpuPools.plain.diskGib": 300},
+            "disk", "Change a pool's `diskGib`", {"gpuPools.plain.diskGib": 300},
             update=["LaunchTemplate plain.whole", PLAIN], rolls=["plain"], sizes={"plain": 4},
         ),
         Edit("triton", "Change `tritonVersion`", {"triton.example.tritonVersion": "26.07"}, update=[TRITON]),
@@ -152,7 +152,7 @@ STEPS = [
     ],
     [
         Edit(
-            "mps", "Change the number of MPS replicas of [a busy pool](#a-busy-pool-that-is-replaced)",
+            "mps", "Change the number of MPS replicas",
             {"gpuPools.shared.sharing.replicas": 4, "gpuPools.shared.nodes": {"min": 1, "max": 2}},
             _autoscaler_grows("shared", 1),
             create=["LaunchTemplate shared.mps-4"], update=[*OPERATOR, RULES], replace=[SHARED],
@@ -174,7 +174,7 @@ STEPS = [
         # The template of a pinned pool is part of its generation, which is a label.
         Edit("unpin", "Remove `amiRelease`", {"gpuPools.plain.amiRelease": None}, update=[PLAIN]),
         Edit(
-            "model", "Change a file of an uploaded model; the old files stay in S3", also=_change_a_model,
+            "model", "Change an uploaded model, whose old files stay in S3", also=_change_a_model,
             update=[TRITON], replace=["BucketObjectv2 triton-example/*"],
         ),
         Edit(
@@ -201,20 +201,20 @@ STEPS = [
             update=[OWN_AMI, SHARED], rolls=["shared"],
         ),
         Edit(
-            "mount", "Add S3 [`storage`](storage.md), and mount it in a Triton service",
+            "mount", "Mount new S3 `storage` in a service",
             {"storage.weights": {"type": "s3", "source": "s3://acme/1"}, "triton.example.volumes": {"/w": "weights"}},
             create=[*(f"{kind} aws-mountpoint-s3-csi-driver" for kind in ("Addon", "Role")), _MOUNT_POLICY, *_MOUNT],
             update=[TRITON],
         ),
         Edit(
-            "allow-from", "Add the first `allowFrom`, which turns [enforcement](access.md#enforcement) on",
+            "allow-from", "Add the first `allowFrom`, which turns network policies on",
             {"triton.example.allowFrom": ["search"]},
             create=["NetworkPolicy triton-example", "NetworkPolicy monitoring-alertmanager"], update=["Addon vpc-cni"],
         ),
     ],
     [
         Edit(
-            "reserved", "Change the sharing mode of a pool on a reservation, which has a Triton service",
+            "reserved", "Change the sharing mode of a pool on a reservation",
             {"gpuPools.reserved.sharing": {"mode": "time-slicing", "replicas": 3}},
             create=["LaunchTemplate reserved.time-slicing"], update=[RULES, TRITON],
             replace=["NodeGroup reserved.p4d.24xlarge"], delete=["LaunchTemplate reserved.whole"],
@@ -245,7 +245,7 @@ STEPS = [
             update=["Cluster", "Bucket models"],
         ),
         Edit(
-            "pool-tags", "Add a key to a pool's `tags`", {"cpuPools.db.tags": {"owner": "search"}},
+            "pool-tags", "Add to a pool's `tags`", {"cpuPools.db.tags": {"owner": "search"}},
             create=["Tag db.tag-owner"], update=["Role db-node", "LaunchTemplate db.cpu", "NodeGroup db.m6g.large"],
         ),
         Edit(
@@ -259,7 +259,7 @@ STEPS = [
     ],
     [
         Edit(
-            "kubernetes", "Raise `cluster.version` while one pool holds its own", {"cluster.version": "1.36"},
+            "kubernetes", "Raise `cluster.version`, except in pools that are held back", {"cluster.version": "1.36"},
             update=[
                 "Cluster", "Addon *", "Release autoscaler", "NodeGroup system", "NodeGroup bystander.g6.xlarge",
                 "NodeGroup plain.g6e.xlarge", SHARED, "NodeGroup mig.p4de.24xlarge", "NodeGroup db.m6g.large",
@@ -273,7 +273,7 @@ STEPS = [
     ],
     [
         Edit(
-            "tags", "Add a key to `tags`", {"tags": {"team": "search"}},
+            "tags", "Add to the stack's `tags`, which running instances do not get", {"tags": {"team": "search"}},
             create=[f"Tag {group}.tag-team" for group in _GROUPS], update=TAGGED,
         ),
         Edit("remove-pool", "Remove a whole-GPU pool", {"gpuPools.extra": None}, update=[RULES], delete=_EXTRA_POOL),
@@ -283,18 +283,18 @@ STEPS = [
             create=["Secret triton-example"], update=[TRITON],
         ),
         Edit(
-            "team", "Add the first team, with a CPU pool and `policies`",
+            "team", "Add the first team",
             {"cluster.teams": {"app": {
                 "roles": ["arn:aws:iam::210987654321:role/app"], "cpuPools": ["db"],
                 "policies": ["arn:aws:iam::aws:policy/AmazonSQSReadOnlyAccess"],
             }}},
             create=_TEAM, update=["Release monitoring-release"],
         ),
-        Edit("kserve", "Set [`install.kserve`](kserve.md)", {"install.kserve": True}, create=KSERVE),
+        Edit("kserve", "Set `install.kserve`", {"install.kserve": True}, create=KSERVE),
     ],
     [
         Edit(
-            "no-kserve", "Remove `install.kserve`, [once no InferenceService is left](kserve.md#removing-it)",
+            "no-kserve", "Remove `install.kserve`, once no InferenceService is left",
             {"install.kserve": None}, delete=KSERVE,
         ),
     ],

@@ -14,19 +14,19 @@ _BESIDE = [
 GROUP_STEPS = [
     [
         Edit(
-            "group-rollout", "Change the pods of a service with [`nodes`](large-models.md); whole groups take turns",
+            "group-rollout", "Change the pods of a service that spans nodes",
             {"triton.giant.env": {"VLLM_LOGGING_LEVEL": "DEBUG"}}, update=[SET],
         ),
     ],
     [
         Edit(
-            "groups-off", "Remove the last `nodes`; the groups go once the single pods are ready",
+            "groups-off", "Remove a service's `nodes`; its old pods stay until the new are ready",
             {"triton.giant.nodes": None}, create=["Deployment triton-giant"], update=_BESIDE, delete=_OF_GROUPS,
         ),
     ],
     [
         Edit(
-            "groups-on", "Set the first `nodes`; the single pods go once the groups are ready",
+            "groups-on", "Set a service's `nodes`; its old pods stay until the new are ready",
             {"triton.giant.nodes": 2}, create=_OF_GROUPS, update=_BESIDE, delete=["Deployment triton-giant"],
         ),
     ],

@@ -26,14 +26,14 @@ _MOVED = _ingresses("chat", "chat-internal")
 HTTPS_STEPS = [
     [
         Edit(
-            "https-allow", "Change `expose.allow` of the services on a balancer",
+            "https-allow", "Change `expose.allow`",
             {f"triton.{service}.expose.allow": ["10.30.0.0/16"] for service in ("embed", "chat")},
             update=[*_EMBED, *_CHAT],
         ),
     ],
     [
         Edit(
-            "https-hostname", "Change `expose.hostname`; the old name stops at once",
+            "https-hostname", "Change `expose.hostname`, which stops the old name at once",
             {"triton.embed.expose.hostname": "vectors.example.com"}, update=_EMBED, replace=_NAMED,
         ),
         Edit(
@@ -43,7 +43,7 @@ HTTPS_STEPS = [
     ],
     [
         Edit(
-            "https-off", "Take HTTPS from the last services, beside one with `expose: vpc`",
+            "https-off", "Turn a service's HTTPS off",
             {f"triton.{service}.expose": None for service in _PORTS},
             update=[f"Deployment triton-{service}" for service in _PORTS],  # an old pod has no balancer to wait for
             delete=[*_EMBED, *_MOVED, *_ingresses("open", "open-public"), *_NAMED, "Record triton-chat", *_SHARED],
@@ -51,7 +51,7 @@ HTTPS_STEPS = [
     ],
     [
         Edit(
-            "https-on", "Give a first service HTTPS, beside one with `expose: vpc`",
+            "https-on", "Turn a service's HTTPS on",
             {"triton.embed.expose": {"hostname": "embed.example.com", "hostedZoneId": ZONE}},
             create=[*_EMBED, *_NAMED, *_SHARED], update=["Deployment triton-embed"],
         ),

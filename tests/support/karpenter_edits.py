@@ -36,28 +36,28 @@ KARPENTER_STEPS = [
             update=["NodePool burst.*", RULES],
         ),
         Edit(
-            "karpenter-tags", "With Karpenter, add a key to a pool's `tags`; only new nodes get it",
+            "karpenter-tags", "With Karpenter, add to a pool's `tags`",
             {"gpuPools.burst.tags": {"owner": "search"}}, update=["EC2NodeClass burst.*", *_IDENTITY],
         ),
     ],
     [
         Edit(
             "karpenter-image",
-            "With Karpenter, change `amiRelease`, or [anything else on the nodes](pools.md#karpenter)",
+            "With Karpenter, change `amiRelease` or anything else on the nodes",
             {"gpuPools.burst.amiRelease": "1.36.2-20261023"},
             create=OBJECTS, update=[TRITON], delete=OBJECTS, succeeds="burst",
         ),
     ],
     [
         Edit(
-            "karpenter-off", "Take `provisioner: karpenter` from the last pool that has it",
+            "karpenter-off", "Remove `provisioner: karpenter`",
             {"gpuPools.burst.provisioner": None, "gpuPools.burst.capacity": "spot", "gpuPools.burst.amiRelease": None},
             create=_MANAGED, update=[TRITON], delete=_KARPENTER, succeeds="burst",
         ),
     ],
     [
         Edit(
-            "karpenter-on", "Give `provisioner: karpenter` to the first pool",
+            "karpenter-on", "Set `provisioner: karpenter`",
             {"gpuPools.burst.provisioner": "karpenter"},
             create=_KARPENTER, update=[TRITON], delete=_MANAGED, succeeds="burst",
         ),

@@ -1,4 +1,4 @@
-"""Cuts `pulumi up` off at a chosen point, and takes the steps of docs/recovery.md."""
+"""Cuts `pulumi up` off at a chosen point, and takes the steps of docs/guides/repair.md."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from eks_gpu_sandbox.cloud.withholding import has_caught, withhold
 from tests.support.cluster import eventually
 from tests.support.deployment import REPOSITORY
 
-_PAGE = REPOSITORY / "docs" / "recovery.md"
+_PAGE = REPOSITORY / "docs" / "guides" / "repair.md"
 _UP = "interrupted-up"
 
 

@@ -1,4 +1,7 @@
-"""Stacks as releases left them. `python -m tests.support.released_state` adds this version's."""
+"""Stacks as releases left them. `python -m tests.support.released_state` adds this version's.
+
+Each must preview with nothing replaced or deleted. Never edit one that has been recorded.
+"""
 
 import json
 import shutil

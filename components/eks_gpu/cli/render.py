@@ -21,7 +21,11 @@ _WRITTEN = ".rendered.json"
 def render(
     stack: StackArgument, out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")]
 ) -> None:
-    """Write a stack's Helm values, manifests, dashboards and resources, with no cloud."""
+    """Write a stack's Helm values, manifests, dashboards and resources, with no cloud.
+
+    The files are for review. The GPU Operator's values leave `spec.mig` null so that MPS and MIG pools can share a
+    cluster. Server-side apply refuses that, so they may not install as they are with Helm 4 or Argo CD.
+    """
     found = find_stack(stack)
     plan, config = accepted(found)
     try:

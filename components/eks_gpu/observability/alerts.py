@@ -1,4 +1,7 @@
-"""Alerts. Each has an entry in docs/runbook.md under its name."""
+"""Alerts. Each has an entry in docs/runbook.md under its name.
+
+Each also has a `Case` in tests/observability/test_alerts.py: a cluster that fires it, and one just short of that.
+"""
 
 from dataclasses import dataclass
 from typing import Any

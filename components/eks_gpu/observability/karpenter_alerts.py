@@ -19,6 +19,7 @@ def karpenter_alerts(pools: Collection[str]) -> tuple[Alert, ...]:
         f'kube_node_labels{{{pool}=~"{ours}", label_{sanitized(REGISTERED_LABEL)}="true",'
         f' label_{sanitized(INITIALIZED_LABEL)}!="true"}}'
     )
+    # From Karpenter itself, so whoever runs their own must also scrape it.
     failing = (
         f'operator_nodepool_status_condition_count{{name=~"({ours})-[0-9a-f]+",'
         ' type=~"Ready|NodeRegistrationHealthy", status="False"}'

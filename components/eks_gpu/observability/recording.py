@@ -1,4 +1,8 @@
-"""Recording rules: one vocabulary for whole, time-sliced, MPS and MIG GPUs."""
+"""Recording rules: one vocabulary for whole, time-sliced, MPS and MIG GPUs.
+
+A device is a GPU without MIG, or one MIG instance. What cannot be known, such as the cost of a type with no price, is
+absent and never zero. A resource's name is written as in `nvidia_com_gpu` or `nvidia_com_mig_1g_5gb`.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -95,7 +99,7 @@ def _slots(resources: Iterable[str]) -> Iterator[Recording]:
             f'gpu_node:info * on (pool) group_left (resource) gpu_pool:slots_per_node:planned{{resource="{resource}"}}'
         )
         yield Recording("gpu_node:slots:planned", planned, {"resource": resource})
-    # A pod that has ended keeps its requests, but not its slots.
+    # A pod that has ended keeps its requests, but not its slots. Slots that only an init container asks for are missed.
     held = f"""
         max by (node, namespace, pod, container, resource) (kube_pod_container_resource_requests{{{GPU_RESOURCES}}})
         and on (namespace, pod) kube_pod_status_phase{{phase=~"Pending|Running"}} == 1
@@ -183,6 +187,7 @@ def _containers() -> Iterator[Recording]:
 
 
 def _costs() -> Iterator[Recording]:
+    """The namespaces and `unrequested_cost` add up to a pool's cost. `idle_cost` is another view of the same money."""
     yield Recording("gpu_pool:cost:usd_per_hour", "gpu_pool:nodes:count * gpu_pool:usd_per_node_hour:planned")
     price = "on (pool) group_left () (gpu_pool:usd_per_node_hour:planned / gpu_pool:gpus_per_node:planned)"
     yield Recording(

@@ -18,7 +18,10 @@ _UNIX = 3
 
 @cache
 def build_zipapp() -> bytes:
-    """The same sources give the same bytes, so an unchanged exporter is not rolled out again."""
+    """The same sources give the same bytes, so an unchanged exporter is not rolled out again.
+
+    Another version of either library, or of zlib, gives other bytes and so rolls the DaemonSet.
+    """
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:
         for name, content in sorted(_files()):

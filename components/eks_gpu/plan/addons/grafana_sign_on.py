@@ -65,6 +65,10 @@ def _role_expression(oidc: OidcSpec) -> str:
 
 
 def _discovery(oidc: OidcSpec) -> dict[str, Any]:
+    """Grafana cannot look up an issuer's endpoints, so this init container does at each start.
+
+    With no answer, Grafana starts with the last known endpoints, or else without single sign-on.
+    """
     return {
         "name": DISCOVERY_CONTAINER,
         "image": PYTHON_IMAGE,

@@ -1,4 +1,4 @@
-"""The DaemonSet that exports EFA counters."""
+"""The DaemonSet that exports EFA counters, of which node-exporter 1.12 reads none."""
 
 import inspect
 from collections.abc import Mapping

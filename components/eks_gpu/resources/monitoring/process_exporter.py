@@ -1,4 +1,8 @@
-"""The DaemonSet that exports GPU memory per process."""
+"""The DaemonSet that exports GPU memory per process.
+
+It exports no utilisation, which under MPS the driver charges to the server. That server is a process of its own, in the
+GPU Operator's pod, and each client counts once. A process that starts and ends between two scrapes is not seen.
+"""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -65,6 +69,7 @@ def _pod(program_name: str, tolerations: Sequence[Mapping[str, str]], image: str
         "containers": [_container(image)],
         "host_pid": True,  # NVML and /proc show only the processes of the caller's namespace
         "runtime_class_name": "nvidia",  # as the operator's own pods: with CDI on, it need not be the default runtime
+        # By this label the operator stops the pod for a MIG change, and starts it again afterwards.
         "node_selector": {GPU_CLIENT_LABEL: "true"},
         "affinity": {
             "node_affinity": {
@@ -106,8 +111,8 @@ def _container(image: str) -> k8s.core.v1.ContainerArgsDict:
             "run_as_group": 59410,
             "allow_privilege_escalation": False,
             "read_only_root_filesystem": True,
-            # The EKS image heeds NVIDIA_VISIBLE_DEVICES only with SYS_ADMIN in the bounding set. The process itself
-            # never holds it, since it is not root and cannot escalate.
+            # From v20260423, the EKS image heeds NVIDIA_VISIBLE_DEVICES only with SYS_ADMIN in the bounding set. The
+            # process never holds it, since it is not root and cannot escalate, but seccomp then allows more calls.
             "capabilities": {"drop": ["ALL"], "add": ["SYS_ADMIN"]},
             "seccomp_profile": {"type": "RuntimeDefault"},
         },
