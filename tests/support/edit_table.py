@@ -10,12 +10,19 @@ from tests.support.karpenter_edits import KARPENTER_EDITS
 from tests.support.training_edits import TRAINING_EDITS
 
 PAGE = Path(__file__).parents[2] / "docs/guides/change.md"
-_TABLE = re.compile(r"^\| Nodes \| Edits .*?\n(?=\n)", re.MULTILINE | re.DOTALL)
-_ROWS = ("Are rolled", "Get a successor", "Go before their successor starts", "Go", "Stay", "Stay, but services roll")
-_ROLLED, _SUCCEEDED, _OLD_FIRST, _GONE, _KEPT, _NEW_PODS = _ROWS
+_TABLE = re.compile(r"^\| Edit \| .*?\n(?=\n)", re.MULTILINE | re.DOTALL)
+_EFFECTS = (
+    "Are rolled",
+    "Get a successor",
+    "Go before their successor starts",
+    "Go",
+    "Stay",
+    "Stay, but services roll",
+)
+_ROLLED, _SUCCEEDED, _OLD_FIRST, _GONE, _KEPT, _NEW_PODS = _EFFECTS
 
 
-def _row_of(edit):
+def _effect(edit):
     if edit.succeeds:
         return _OLD_FIRST if edit.old_goes_first else _SUCCEEDED
     if edit.rolls:
@@ -27,11 +34,10 @@ def _row_of(edit):
 
 
 def current_page():
-    rows = {row: [] for row in _ROWS}
-    for edit in (EDITS | HTTPS_EDITS | KARPENTER_EDITS | GROUP_EDITS | TRAINING_EDITS).values():
-        rows[_row_of(edit)].append(f"{edit.says}.")
-    table = "| Nodes | Edits |\n|---|---|\n" + "".join(
-        f"| {row} | {' <br>'.join(edits)} |\n" for row, edits in rows.items()
+    edits = (EDITS | HTTPS_EDITS | KARPENTER_EDITS | GROUP_EDITS | TRAINING_EDITS).values()
+    ordered = sorted(edits, key=lambda edit: _EFFECTS.index(_effect(edit)))
+    table = "| Edit | The pool's nodes |\n|---|---|\n" + "".join(
+        f"| {one.says} | {_effect(one)} |\n" for one in ordered
     )
     page, found = _TABLE.subn(lambda _: table, PAGE.read_text())
     assert found == 1

@@ -14,10 +14,7 @@ from eks_gpu.live.results import Result, Status
 
 JsonOption = Annotated[
     bool,
-    typer.Option(
-        "--json",
-        help="Print one line of JSON. `ok` means that nothing failed, and `complete` that every call was answered.",
-    ),
+    typer.Option("--json", help="Print one line of JSON."),
 ]
 
 _COLOURS = {Status.OK: "green", Status.FAILED: "red", Status.SKIPPED: None}
