@@ -1,6 +1,5 @@
 """The EKS cluster, ready for workloads."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -21,6 +20,7 @@ from eks_gpu.resources.account import look_up_account
 from eks_gpu.resources.cluster.handle import ClusterHandle, RoleSettings
 from eks_gpu.resources.cluster.key_guard import refuse_key_change
 from eks_gpu.resources.cluster.kubeconfig import kubeconfig
+from eks_gpu.resources.cluster.managed_addon import POD_IDENTITY_SERVICE, managed_addon
 from eks_gpu.resources.cluster.provider import cluster_provider
 from eks_gpu.resources.component import Component, heeded
 from eks_gpu.resources.iam import service_role
@@ -240,36 +240,26 @@ class Cluster(Component):
 
     def _addon(self, addon: ManagedAddonPlan, after: list[pulumi.Resource]) -> aws.eks.Addon:
         name = f"{self._prefix}-{addon.name}"
-        identities: list[aws.eks.AddonPodIdentityAssociationArgsDict] = []
+        role = None
         if addon.service_accounts:
             role = service_role(
                 name,
-                service="pods.eks.amazonaws.com",
+                service=POD_IDENTITY_SERVICE,
                 policy_arns=addon.policies,
                 statements=volume_statements(self._key) if self._key and addon.name == EBS_DRIVER else (),
                 settings=self._roles,
                 opts=self.child(),
             )
-            identities = [{"role_arn": role.arn, "service_account": account} for account in addon.service_accounts]
-            after = [*after, *role.ready]
-        return aws.eks.Addon(
+        return managed_addon(
             name,
+            addon,
             cluster_name=self.name,
-            addon_name=addon.name,
-            # With no version, an add-on would stay behind when the cluster is upgraded.
-            addon_version=addon.version or self._recommended_version(addon.name),
-            configuration_values=json.dumps(addon.configuration, sort_keys=True) if addon.configuration else None,
-            pod_identity_associations=identities or None,
-            resolve_conflicts_on_create="OVERWRITE",
-            resolve_conflicts_on_update="OVERWRITE",
+            cluster_version=self._plan.version,
+            role=role,
             tags=self._tags,
+            if_installed="OVERWRITE",
             opts=self.child(after),
         )
-
-    def _recommended_version(self, addon: str) -> pulumi.Output[str]:
-        return aws.eks.get_addon_version_output(
-            addon_name=addon, kubernetes_version=self._plan.version, opts=pulumi.InvokeOptions(parent=self)
-        ).version
 
     def _system_nodes(self) -> aws.eks.NodeGroup:
         name, plan = f"{self._prefix}-system", self._plan.system

@@ -1,7 +1,5 @@
 """Our rules, dashboards and exporters, for a Prometheus operator and a Grafana that the user runs."""
 
-import json
-
 import pulumi
 import pulumi_kubernetes as k8s
 
@@ -9,9 +7,9 @@ from eks_gpu.core.versions import PYTHON_IMAGE
 from eks_gpu.observability.dashboards import dashboards
 from eks_gpu.observability.rules import stack_rule_groups
 from eks_gpu.plan.addons.addon import Needs, daemon_tolerations
-from eks_gpu.plan.addons.prometheus_stack import FOLDER_ANNOTATION
 from eks_gpu.plan.install import RULES_NAMESPACE
 from eks_gpu.resources.component import Component
+from eks_gpu.resources.monitoring.dashboard import dashboard_config_map
 from eks_gpu.resources.monitoring.efa_exporter import EfaExporter
 from eks_gpu.resources.monitoring.karpenter_monitor import karpenter_monitor
 from eks_gpu.resources.monitoring.pod_monitor import labelled_metadata
@@ -41,17 +39,8 @@ class MonitoringContent(Component):
             opts=inside,
         )
         for key, dashboard in dashboards(has_groups=needs.has_groups).items():
-            k8s.core.v1.ConfigMap(
-                f"{name}-dashboard-{key}",
-                metadata={
-                    "name": f"eks-gpu-dashboard-{key}",
-                    "namespace": RULES_NAMESPACE,
-                    "labels": dict(spec.dashboard_labels) or {"grafana_dashboard": "1"},
-                    "annotations": {FOLDER_ANNOTATION: "GPU"},
-                },
-                # Grafana's sidecar writes every ConfigMap's files to one folder.
-                data={f"eks-gpu-{key}.json": json.dumps(dashboard, sort_keys=True)},
-                opts=inside,
+            dashboard_config_map(
+                f"{name}-dashboard-{key}", key, dashboard, namespace=RULES_NAMESPACE, spec=spec, opts=inside
             )
         if spec.gpu_processes:
             GpuProcessExporter(

@@ -7,7 +7,7 @@ import pulumi
 from pulumi_kubernetes.apiextensions import CustomResource
 
 
-def labelled_metadata(name: str, namespace: str, labels: Mapping[str, str] | None) -> dict[str, Any]:
+def labelled_metadata(name: str, namespace: pulumi.Input[str], labels: Mapping[str, str] | None) -> dict[str, Any]:
     """The API server drops empty labels, and each refresh would then ask for an update."""
     return {"name": name, "namespace": namespace, **({"labels": dict(labels)} if labels else {})}
 

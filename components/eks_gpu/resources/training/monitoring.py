@@ -1,17 +1,14 @@
 """Scraping Kueue, and the alerts and the dashboard that read its series."""
 
-import json
-
 import pulumi
-import pulumi_kubernetes as k8s
 from pulumi_kubernetes.apiextensions import CustomResource
 
 from eks_gpu.core.versions import KUEUE, PROMETHEUS_STACK
 from eks_gpu.observability.dashboards.grafana import to_json
 from eks_gpu.observability.dashboards.training import TRAINING
 from eks_gpu.observability.training import training_groups
-from eks_gpu.plan.addons.prometheus_stack import FOLDER_ANNOTATION
 from eks_gpu.plan.install import RULES_NAMESPACE
+from eks_gpu.resources.monitoring.dashboard import dashboard_config_map
 from eks_gpu.resources.monitoring.pod_monitor import labelled_metadata
 from eks_gpu.spec.platform import PlatformSpec
 
@@ -52,14 +49,6 @@ def monitor_kueue(name: str, spec: PlatformSpec, opts: pulumi.ResourceOptions) -
         spec={"groups": training_groups(runbook_url=monitoring.alerts.runbook_url)},
         opts=opts,
     )
-    k8s.core.v1.ConfigMap(
-        f"{name}-dashboard",
-        metadata={
-            "name": f"eks-gpu-dashboard-{TRAINING.key}",
-            "namespace": namespace,
-            "labels": dict(monitoring.dashboard_labels) or {"grafana_dashboard": "1"},
-            "annotations": {FOLDER_ANNOTATION: "GPU"},
-        },
-        data={f"eks-gpu-{TRAINING.key}.json": json.dumps(to_json(TRAINING), sort_keys=True)},
-        opts=opts,
+    dashboard_config_map(
+        f"{name}-dashboard", TRAINING.key, to_json(TRAINING), namespace=namespace, spec=monitoring, opts=opts
     )
