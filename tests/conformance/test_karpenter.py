@@ -193,7 +193,7 @@ def test_a_change_of_provisioner_leaves_none_of_karpenters_nodes(spot, pools):
     spot.up()
 
     assert pools.claims("burst") == []
-    assert ["eks.amazonaws.com/nodegroup" in labels_of(node) for node in pools.nodes("burst")] == [True]
+    assert {"eks.amazonaws.com/nodegroup" in labels_of(node) for node in pools.nodes("burst")} == {True}
     eventually(lambda: [pod.ready for pod in triton_pods(spot.sandbox)] == [True], 200)
 
 

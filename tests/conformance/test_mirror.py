@@ -94,8 +94,11 @@ def test_the_list_is_exactly_what_the_chart_names(change, registry):
     )
 
     images = named_by(parse_manifests(rendered.stdout))
+    if chart == "karpenter" and not registry:  # the chart adds the digest of its tag, which a mirror's values remove
+        images = {image.partition("@")[0] for image in images}
     assert images == {plan.needs.mirror.image(image) for image in plan.images()}
-    assert all(image.startswith(f"{REGISTRY}/") for image in images) == bool(registry)
+    assert all(image.startswith(f"{REGISTRY}/") == bool(registry) for image in images)
+    assert bool(images) != chart.endswith("-crd")
 
 
 @pytest.fixture(scope="module")
