@@ -29,6 +29,7 @@ pytestmark = pytest.mark.conformance
 
 EXAMPLE = REPOSITORY / "examples/training"
 KUEUE = "kueue.x-k8s.io/v1beta2"
+RBAC = "rbac.authorization.k8s.io/v1"
 GPU = "nvidia.com/gpu"
 SMALL = {"limits": {"memory": "64Mi"}}
 
@@ -374,6 +375,8 @@ def test_an_edit_does_only_what_it_says(research, chain, edit):
 
 def test_a_destroy_leaves_nothing_stuck_though_a_job_runs(research):
     cluster = Cluster(research.sandbox)
+    aggregated = [role for role in cluster.api.find(RBAC, "ClusterRole") if "aggregationRule" in role]
+    assert [role.get("rules") or [] for role in aggregated if "kueue" in role["metadata"]["name"]] == [[], []]
     crowd(cluster)
     cluster.api.apply(moved(workload("Job", SMALL), "speech"))
     eventually(lambda: pods(cluster, "speech"))

@@ -39,6 +39,15 @@ def test_kueue_starts_anew_once_trainers_crds_are_there(platform):
     assert patch.urn in waits_for(platform, the(platform, "RoleBinding", "training-vision"))
 
 
+def test_kueues_aggregated_roles_have_no_parts_whose_deletion_would_bring_them_back(platform):
+    patches = named(platform, "ClusterRolePatch")
+
+    assert {one.inputs["metadata"]["name"] for one in patches} == {"kueue-batch-admin-role", "kueue-batch-user-role"}
+    for patch in patches:
+        assert "rbac.kueue.x-k8s.io" not in repr(patch.inputs["aggregationRule"]["clusterRoleSelectors"])
+        assert patch.options.get("retainOnDelete")
+
+
 def test_deletion_protection_keeps_the_release_that_holds_every_job(platform):
     assert [one.name for one in named(platform, "Release") if one.options.get("protect")] == ["test-trainer"]
 

@@ -14,6 +14,7 @@ _EVERYTHING = [
     *(f"{kind} training-{team}" for kind in _OF_A_TEAM for team in _TEAMS),
     *(f"{kind} training.{key}" for kind in _POLICY for key in ("whole-jobs", "vision.jobs.train", "speech.jobs.train")),
     "DeploymentPatch training-kueue",
+    *(f"ClusterRolePatch training-kueue-batch-{role}-role" for role in ("admin", "user")),
     "ServiceMonitor training",
     "PrometheusRule training",
     "ConfigMap training-dashboard",

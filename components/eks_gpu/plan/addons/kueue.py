@@ -11,6 +11,7 @@ from eks_gpu.plan.addons.reliance import Reliance, on, unset, unset_or
 from eks_gpu.plan.merging import theirs_alone
 
 DEPLOYMENT = "kueue-controller-manager"
+AGGREGATED_ROLES = ("kueue-batch-admin-role", "kueue-batch-user-role")
 # Enough for a node to start and to pull a large image. After it, a job that lacks a pod goes back to its queue.
 PODS_READY_MINUTES = 30
 
