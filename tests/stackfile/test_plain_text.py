@@ -61,6 +61,20 @@ def test_the_names_of_secrets_are_no_secrets(tmp_path):
     assert [found for found in result.findings if "secret" in found.code] == []
 
 
+def test_an_api_key_that_names_no_secret_gets_a_command_and_is_not_quoted(tmp_path):
+    error = only_error(tmp_path, stack_text(service="apiKey: opensesame"))
+
+    assert "`pulumi config set --secret NAME`" in error.message
+    assert "opensesame" not in error.message
+
+
+def test_an_api_key_in_the_clear_gets_the_command_for_its_name(tmp_path):
+    error = only_error(tmp_path, stack_text(f"chatKey: {SECRET}", service="apiKey: chatKey"))
+
+    assert "`pulumi config set --secret chatKey`" in error.message
+    assert SECRET not in error.message
+
+
 @pytest.mark.parametrize(("key", "code"), [("", "secret-missing"), (f"first: {SECRET}", "secret-in-clear")])
 def test_each_secret_in_a_text_must_be_set_as_one(tmp_path, key, code):
     values = AUTOSCALER % "'$(secret:first) $(secret:second)'"

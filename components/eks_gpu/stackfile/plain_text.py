@@ -11,7 +11,9 @@ from eks_gpu.plan.plain_secrets import PLAIN_SECRET, check_plain_secrets
 from eks_gpu.spec.platform import PlatformSpec
 from eks_gpu.stackfile.engine_config import StackConfig
 from eks_gpu.stackfile.reading import parsed
-from eks_gpu.stackfile.secrets import named_secrets
+from eks_gpu.stackfile.secrets import MISSING_SECRET, named_secrets
+
+_QUOTE_NO_SECRET = (PLAIN_SECRET, "plain-credential", "secret-in-clear")
 
 
 def check_config(config: StackConfig, spec: PlatformSpec, report: Report) -> None:
@@ -40,9 +42,11 @@ def without_secrets(findings: Sequence[Finding], config: StackConfig) -> Iterato
         message = finding.message
         if finding.path in secrets and finding.code == "needs-quotes":
             message = "YAML does not read this as it is written. Put it in quotes."
-        elif finding.severity == "error" and finding.code not in (PLAIN_SECRET, "plain-credential"):
+        elif finding.severity == "error" and finding.code not in _QUOTE_NO_SECRET:
             for text in secrets.get(finding.path, ()):
                 message = re.sub(re.escape(text[:20]) + r"[^\s'\"]*", MASK, message.replace(text, MASK))
+            if finding.code == "secret-missing" and MASK in message:  # a command with a mask in it cannot be run
+                message = MISSING_SECRET
         yield replace(finding, message=masked(message) if finding.path in secrets else message)
 
 

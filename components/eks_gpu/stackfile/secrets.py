@@ -14,6 +14,10 @@ NESTED_SECRET = (
     " Otherwise store it with `pulumi config set --secret NAME`, and give NAME in `apiKey`, `secretEnv`,"
     " `monitoring.alerts` or `clientSecret`, or write $(secret:NAME) in `helmValues`."
 )
+MISSING_SECRET = (
+    "The stack has no secret of this name. Write a config key's name here, never the secret itself, and set"
+    " that key with `pulumi config set --secret NAME`."
+)
 
 
 def secret_places(spec: PlatformSpec) -> list[tuple[str, str]]:
@@ -55,10 +59,7 @@ def _missing(name: str, config: StackConfig) -> str:
         return "The stack has no secret of this name." + did_you_mean(f"`{meant}`")
     if _looks_like_a_name(name):
         return f"The stack has no secret `{name}`. Set it with `pulumi config set --secret {name}`."
-    return (
-        "The stack has no secret of this name. Write a config key's name here, never the secret itself, and set"
-        " that key with `pulumi config set --secret NAME`."
-    )
+    return MISSING_SECRET
 
 
 def _looks_like_a_name(text: str) -> bool:
