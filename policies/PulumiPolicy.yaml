@@ -1,5 +1,5 @@
 description: Security, GPU and cost rules for an eks-gpu platform.
-version: 0.1.0
+version: 0.2.0
 runtime:
   name: python
   options:

@@ -1,0 +1,51 @@
+"""The first release's own code deploys its prod stack, and today's code takes it over. It needs the git history."""
+
+import subprocess
+import tarfile
+from io import BytesIO
+
+import pytest
+
+from tests.support.deployment import REPOSITORY, Deployment
+
+pytestmark = pytest.mark.conformance
+
+FIRST_RELEASE = "a61bfa9"
+LASTING = ("aws:eks/cluster:Cluster", "aws:eks/nodeGroup:NodeGroup", "aws:s3/bucket:Bucket", "aws:ec2/vpc:Vpc")
+
+
+@pytest.fixture
+def old_project(tmp_path):
+    """Its stack files, program and models are those of the release, as a user's stay after an upgrade."""
+    deployment = Deployment(tmp_path.resolve(), "prod")
+    command = ["git", "archive", FIRST_RELEASE, "components", "infra", "stacks", "models", "Pulumi.yaml"]
+    archive = subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=BytesIO(archive)) as files:
+        files.extractall(deployment.root, filter="data")
+    deployment.edit({"triton.example": {"pool": "embed", "models": "models/example"}})  # gives it a bucket
+    try:
+        yield deployment
+    finally:
+        deployment.stop()
+
+
+def lasting(deployment):
+    return {one["urn"]: (one["id"], one["created"]) for one in deployment.resources() if one["type"] in LASTING}
+
+
+def test_an_upgrade_keeps_the_cluster_its_node_groups_and_its_buckets(old_project):
+    old_project.cli("sandbox", "up", "prod", "--empty")
+    old_package = old_project.root / "infra/eks_gpu"  # beside the program, it hides the installed one
+    old_package.symlink_to(old_project.root / "components/eks_gpu")
+    old_project.up()
+    before = lasting(old_project)
+    old_package.unlink()
+
+    assert old_project.preview()["update"], "The first release's code did not run."
+    old_project.up()
+
+    assert {urn.split("::")[2].rpartition("$")[2] for urn in before} == set(LASTING)
+    assert lasting(old_project) == before
+    assert not old_project.rolls()
+    assert old_project.preview() == {}
+    old_project.cli("sandbox", "run", "--", "eks-gpu", "verify", "prod")
