@@ -3,26 +3,24 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 from eks_gpu.core.findings import Report
-from eks_gpu.core.names import CLUSTER_TAG, ENVIRONMENT_TAG, STACK_TAG
 from eks_gpu.hardware import catalog
-from eks_gpu.plan.account import Account, pool_zones, stand_in_account
+from eks_gpu.plan.account import Account, stand_in_account
 from eks_gpu.plan.addons.addon import AddonPlan, Needs
 from eks_gpu.plan.addresses import check_new_subnets
-from eks_gpu.plan.cluster.control_plane import ClusterPlan, plan_cluster
-from eks_gpu.plan.cluster.existing import on_found_cluster, plan_existing
-from eks_gpu.plan.cluster.network_policy import check_network_policy, relies_on_policies
+from eks_gpu.plan.cluster.control_plane import ClusterPlan
+from eks_gpu.plan.cluster.network_policy import check_network_policy
 from eks_gpu.plan.cluster.system_nodes import check_system_room
 from eks_gpu.plan.cost import CostPlan, plan_cost
 from eks_gpu.plan.encryption import check_key
 from eks_gpu.plan.endpoints import Parts, with_endpoints
+from eks_gpu.plan.foundation import plan_foundation
 from eks_gpu.plan.images import check_mirror, stack_images
 from eks_gpu.plan.install import plan_installed
 from eks_gpu.plan.kserve import RuntimePlan, plan_runtimes
-from eks_gpu.plan.network import NetworkPlan, plan_network
+from eks_gpu.plan.network import NetworkPlan
 from eks_gpu.plan.no_internet import check_no_internet
 from eks_gpu.plan.pools.base import BasePoolPlan
 from eks_gpu.plan.pools.cpu_pool import CpuPoolPlan
@@ -72,32 +70,10 @@ def plan_platform(
     _check_region(spec.region, report.at("region"))
     account = account or stand_in_account(spec)
     now = now or account.now
-    tags = {**spec.tags, CLUSTER_TAG: spec.cluster.name or "", ENVIRONMENT_TAG: spec.environment.value}
-    written, spec, existing = spec, on_found_cluster(spec, account), None
-    if spec.cluster.existing:
-        tags[STACK_TAG] = tags[CLUSTER_TAG]
-        if (existing := plan_existing(written, report, account=account)) is None or report.at("network").errors:
-            account = account if account.stand_in else stand_in_account(written)  # for the other parts' findings
-            spec = on_found_cluster(written, account)
-    network = plan_network(
-        spec.network, report.at("network"), environment=spec.environment, account=account, pool_zones=pool_zones(spec)
-    )
-    zones = network.zones if network else account.zones
-    plan_own_cluster = partial(
-        plan_cluster,
-        spec.cluster,
-        report.at("cluster"),
-        environment=spec.environment,
-        account=account,
-        zones=zones,
-        vpc_cidr=network.cidr if network else None,
-        tags=tags,
-        now=now,
-        needs_policies=relies_on_policies(spec),
-    )
-    cluster = existing if spec.cluster.existing else plan_own_cluster()
+    written, foundation = spec, plan_foundation(spec, report, account=account, now=now)
+    spec, account, tags, network, cluster = foundation
     check_network_policy(spec, report)
-    pools, cpu_pools = plan_stack_pools(spec, report, zones=zones, account=account, now=now)
+    pools, cpu_pools = plan_stack_pools(spec, report, zones=foundation.zones, account=account, now=now)
     planned = {name: pool for name, pool in pools.items() if pool}
     planned_cpu = {name: pool for name, pool in cpu_pools.items() if pool}
     all_pools: dict[str, BasePoolPlan] = {**planned, **planned_cpu}
@@ -134,11 +110,7 @@ def plan_platform(
         spec, report, account=account, network=network, addons=listed, pool_zones=homes, kms_key=spec.kms_key
     )
     check_stack_tags(spec.tags, report.at("tags"))
-    if spec.permissions_boundary:
-        check_partition(spec.permissions_boundary, report.at("permissionsBoundary"), region=spec.region)
-    check_key(spec.kms_key, report.at("kmsKey"), region=spec.region)
-    if workspace := spec.monitoring.managed_prometheus:
-        check_partition(workspace, report.at("monitoring", "managedPrometheus"), region=spec.region)
+    _check_arns(spec, report)
     if cluster:
         check_system_room(spec.cluster, cluster, addons, report.at("cluster", "systemNodes"))
     if network is None or cluster is None:
@@ -186,6 +158,14 @@ def _needs(spec: PlatformSpec, pools: dict[str, PoolPlan], tags: dict[str, str])
         has_one_system_node=system is not None and system.min < 2,
         scales_system_nodes=not spec.cluster.existing and (system is None or system.min < system.max),
     )
+
+
+def _check_arns(spec: PlatformSpec, report: Report) -> None:
+    if spec.permissions_boundary:
+        check_partition(spec.permissions_boundary, report.at("permissionsBoundary"), region=spec.region)
+    check_key(spec.kms_key, report.at("kmsKey"), region=spec.region)
+    if workspace := spec.monitoring.managed_prometheus:
+        check_partition(workspace, report.at("monitoring", "managedPrometheus"), region=spec.region)
 
 
 def _check_region(region: str, report: Report) -> None:

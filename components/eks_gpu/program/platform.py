@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -133,24 +132,22 @@ class GpuPlatform(Component):
         name, plan, spec = self._prefix, self._plan, self._plan.spec
         shared: dict[str, Any] = {"region": spec.region, "environment": spec.environment, "tags": plan.tags}
         self.network = Network(name, spec.network, opts=self.child(), _plan=plan.network, **shared)
-        own_cluster = partial(
-            Cluster,
-            name,
-            spec.cluster,
-            subnets=self.network.subnets,
-            egress=self.network.egress,
-            permissions_boundary=spec.permissions_boundary,
-            kms_key=spec.kms_key,
-            account=account,
-            opts=self.child(),
-            _plan=plan.storage.without_drivers(plan.cluster),
-            _vpc_id=self.network.vpc_id,
-            **shared,
-        )
         if account.cluster:
             self.cluster = ExistingCluster(name, plan, account.cluster, subnets=self.network.subnets, opts=self.child())
         else:
-            self.cluster = own_cluster()
+            self.cluster = Cluster(
+                name,
+                spec.cluster,
+                subnets=self.network.subnets,
+                egress=self.network.egress,
+                permissions_boundary=spec.permissions_boundary,
+                kms_key=spec.kms_key,
+                account=account,
+                opts=self.child(),
+                _plan=plan.storage.without_drivers(plan.cluster),
+                _vpc_id=self.network.vpc_id,
+                **shared,
+            )
         handle, karpenter = self.cluster.handle, None
         if KARPENTER.name in self._addons:
             karpenter = Karpenter(f"{name}-karpenter", self._addons, handle, self.child())
