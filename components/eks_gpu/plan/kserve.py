@@ -111,7 +111,7 @@ class RuntimePlan:
         }
 
 
-def plan_runtimes(spec: PlatformSpec, pools: Mapping[str, PoolPlan], report: Report) -> dict[str, RuntimePlan]:
+def plan_serving_runtimes(spec: PlatformSpec, pools: Mapping[str, PoolPlan], report: Report) -> dict[str, RuntimePlan]:
     """By name. `report` is at `install`."""
     if not spec.install.kserve:
         return {}

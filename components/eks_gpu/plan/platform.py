@@ -19,7 +19,7 @@ from eks_gpu.plan.endpoints import Parts, with_endpoints
 from eks_gpu.plan.foundation import plan_foundation
 from eks_gpu.plan.images import check_mirror, stack_images
 from eks_gpu.plan.install import plan_installed
-from eks_gpu.plan.kserve import RuntimePlan, plan_runtimes
+from eks_gpu.plan.kserve import RuntimePlan, plan_serving_runtimes
 from eks_gpu.plan.network import NetworkPlan
 from eks_gpu.plan.no_internet import check_no_internet
 from eks_gpu.plan.pools.base import BasePoolPlan
@@ -36,6 +36,7 @@ from eks_gpu.plan.storage.storage import StoragePlan, plan_storage
 from eks_gpu.plan.tags import check_stack_tags
 from eks_gpu.plan.teams.quotas import TeamPlan, plan_teams
 from eks_gpu.plan.training.checks import check_training
+from eks_gpu.plan.training.runtimes import Runtime, plan_runtimes
 from eks_gpu.spec.platform import PlatformSpec
 
 
@@ -58,6 +59,10 @@ class PlatformPlan:
     def all_pools(self) -> dict[str, BasePoolPlan]:
         """`pools` has the GPU pools alone."""
         return {**self.pools, **self.cpu_pools}
+
+    @property
+    def training_runtimes(self) -> list[Runtime]:
+        return plan_runtimes(self.pools.values()) if self.spec.install.training else []
 
     @property
     def needs(self) -> Needs:
@@ -97,7 +102,7 @@ def plan_platform(
     check_training(spec, planned, teams, services, report)
     check_callers(spec.triton, report.at("triton"), teams=spec.cluster.teams, network=network)
     check_certificate_regions(spec.triton, report.at("triton"), region=spec.region)
-    runtimes = plan_runtimes(spec, planned, report.at("install"))
+    runtimes = plan_serving_runtimes(spec, planned, report.at("install"))
     addons = plan_installed(spec, _needs(spec, planned, tags), report)
     if spec.registry.images or not spec.network.has_internet:
         pulls = stack_images(spec, planned, services, addons)

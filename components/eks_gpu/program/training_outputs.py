@@ -9,7 +9,6 @@ from eks_gpu.hardware.mig import canonical_name
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.training.admission import runtimes_of
 from eks_gpu.plan.training.queues import LOCAL_QUEUE
-from eks_gpu.plan.training.runtimes import plan_runtimes
 
 
 class RuntimeOutputs(TypedDict):
@@ -35,7 +34,7 @@ class TrainingOutputs(TypedDict):
 
 
 def training_outputs(plan: PlatformPlan) -> TrainingOutputs:
-    runtimes = plan_runtimes(plan.pools.values()) if plan.spec.install.training else []
+    runtimes = plan.training_runtimes
     return {
         "runtimes": {
             one.name: {

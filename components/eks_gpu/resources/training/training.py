@@ -14,7 +14,7 @@ from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.teams.quotas import queued_priority_class
 from eks_gpu.plan.training.admission import training_policies
 from eks_gpu.plan.training.queues import KUEUE_API, LOCAL_QUEUE
-from eks_gpu.plan.training.runtimes import TRAINER_API, plan_runtimes
+from eks_gpu.plan.training.runtimes import TRAINER_API
 from eks_gpu.resources.addons.helm_release import HelmAddon
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
@@ -33,7 +33,7 @@ class Training(Component):
         self, name: str, plan: PlatformPlan, trainer: AddonPlan, cluster: ClusterHandle, opts: pulumi.ResourceOptions
     ) -> None:
         super().__init__(name, cluster.for_pods(opts))
-        prefix, runtimes = f"{name}-training", plan_runtimes(plan.pools.values())
+        prefix, runtimes = f"{name}-training", plan.training_runtimes
         teams = [team for team in plan.teams.values() if team.has_queue]
         guarded = self.child(protect=plan.cluster.deletion_protection or None)
         release = HelmAddon(f"{name}-{trainer.addon.key}", trainer, cluster, guarded).release
