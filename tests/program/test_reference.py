@@ -4,7 +4,7 @@ import pytest
 import eks_gpu
 from eks_gpu import PlatformReference
 from eks_gpu.offline.stand_ins import StandIns
-from tests.support.mocks import declare, the
+from tests.support.mocks import declare, declare_platform, the
 from tests.support.stacks import shipped
 
 
@@ -80,3 +80,34 @@ def test_a_stack_that_is_no_platform_of_this_version_is_refused(read, outputs, s
 
 def test_every_public_name_loads():
     assert [getattr(eks_gpu, name).__name__ for name in eks_gpu.__all__] == eks_gpu.__all__
+
+
+@pytest.fixture(scope="module")
+def with_kserve():
+    mig = {"instanceType": "p4d.24xlarge", "sharing": {"mode": "mig", "profiles": {"3g.20gb": 1, "1g.5gb": 4}}}
+    return declare_platform(install={"kserve": True}, gpuPools={"p": {"instanceType": "g6.xlarge"}, "mig": mig})
+
+
+@pytest.mark.parametrize(("pool", "profile", "name"), [("p", None, "triton-p"), ("mig", "1g.5gb", "triton-mig-1g.5gb")])
+def test_another_stack_finds_a_kserve_runtime_that_exists(read, with_kserve, pool, profile, name):
+    found = read(lambda platform: platform.kserve_runtime(pool, profile=profile), with_kserve.outputs)
+    assert found.outputs["it"] == name
+    assert the(with_kserve, "ClusterServingRuntime", name).inputs["metadata"]["name"] == name
+
+
+@pytest.mark.parametrize(
+    ("pool", "profile", "says"),
+    [("q", None, "It has: mig, p"), ("mig", None, "1g.5gb"), ("mig", "2g.10gb", "3g.20gb"), ("p", "1g.5gb", "Leave")],
+)
+def test_a_wrong_kserve_runtime_is_answered_with_the_right_ones(read, with_kserve, pool, profile, says):
+    with pytest.raises(pulumi.RunError, match=says):
+        read(lambda platform: platform.kserve_runtime(pool, profile=profile), with_kserve.outputs)
+
+
+@pytest.mark.parametrize(
+    ("ask", "says"),
+    [(lambda it: it.kserve_runtime("llm"), "kserve: true"), (lambda it: it.training().queue("a"), "install.training")],
+)
+def test_a_part_that_the_platform_lacks_is_answered_with_its_switch(read, ask, says):
+    with pytest.raises(pulumi.RunError, match=says):
+        read(ask)

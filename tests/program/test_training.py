@@ -5,7 +5,7 @@ from itertools import pairwise
 import pulumi
 import pytest
 
-from eks_gpu.program.training_outputs import TrainingReference
+from eks_gpu.program.reference import TrainingReference
 from tests.support.mocks import declare, declare_platform, named, the, waits_for
 from tests.support.stacks import shipped
 from tests.support.training import research

@@ -1,7 +1,5 @@
-import pulumi
 import pytest
 
-from eks_gpu.program.kserve_outputs import runtime_name
 from tests.support.mocks import declare_platform, named, the, waits_for
 
 MIG = {"instanceType": "p4d.24xlarge", "sharing": {"mode": "mig", "profiles": {"3g.20gb": 1, "1g.5gb": 4}}}
@@ -37,18 +35,3 @@ def test_the_object_whose_deletion_is_refused_goes_before_every_other_part(decla
 def test_cert_manager_gets_no_top_level_value_that_its_schema_would_refuse(declared):
     values = the(declared, "Release", "cert-manager").inputs["values"]
     assert ("eksGpuValuesDigest" in values, "eksGpuValuesDigest" in values["global"]) == (False, True)
-
-
-@pytest.mark.parametrize(("pool", "profile", "name"), [("p", None, "triton-p"), ("mig", "1g.5gb", "triton-mig-1g.5gb")])
-def test_another_stack_finds_a_runtime_that_exists(declared, pool, profile, name):
-    assert runtime_name(declared.outputs["kserveRuntimes"], pool, profile, stack="s") == name
-    assert the(declared, "ClusterServingRuntime", name).inputs["metadata"]["name"] == name
-
-
-@pytest.mark.parametrize(
-    ("pool", "profile", "says"),
-    [("q", None, "one of: mig, p"), ("mig", None, "1g.5gb"), ("mig", "2g.10gb", "3g.20gb"), ("p", "1g.5gb", "Leave")],
-)
-def test_a_wrong_name_is_answered_with_the_right_ones(declared, pool, profile, says):
-    with pytest.raises(pulumi.RunError, match=says):
-        runtime_name(declared.outputs["kserveRuntimes"], pool, profile, stack="s")

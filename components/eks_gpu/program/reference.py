@@ -8,9 +8,8 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from eks_gpu.hardware.mig import canonical_name
-from eks_gpu.program.kserve_outputs import runtime_name
 from eks_gpu.program.outputs import OUTPUTS_VERSION, CpuPoolOutputs, PoolOutputs, SlotOutputs
-from eks_gpu.program.training_outputs import TrainingReference
+from eks_gpu.program.training_outputs import TrainingOutputs
 from eks_gpu.resources.cluster.provider import cluster_provider
 
 _T = TypeVar("_T")
@@ -99,6 +98,27 @@ class TritonReference:
         self.load_balancer_hostname: pulumi.Output[str] = outputs["loadBalancerHostname"]
 
 
+class TrainingReference:
+    """The runtimes and queues of a referenced platform."""
+
+    def __init__(self, stack: str, outputs: pulumi.Output[Mapping[str, Any]]) -> None:
+        def training(known: Mapping[str, Any]) -> Any:
+            if not known.get("training", {}).get("runtimes"):
+                raise pulumi.RunError(f"The stack {stack} has no training. Its owner can set `install.training`.")
+            return known["training"]
+
+        self._owner = f"The stack {stack}"
+        self._outputs: pulumi.Output[TrainingOutputs] = outputs.apply(training)
+
+    def runtime(self, pool: str, *, profile: str | None = None) -> pulumi.Output[str]:
+        """For a TrainJob's `runtimeRef.name`. `profile` picks one of a MIG pool's."""
+        return self._outputs.apply(lambda it: _pick_runtime(it["runtimes"], pool, profile, "GPU pool", self._owner))
+
+    def queue(self, team: str) -> pulumi.Output[str]:
+        """The LocalQueue in the team's namespace, for the label `kueue.x-k8s.io/queue-name`."""
+        return self._outputs.apply(lambda it: _pick(it["queues"], team, "queue for", self._owner)["localQueue"])
+
+
 class PlatformReference:
     """The platform that the stack `<organization>/<project>/<stack>` deployed."""
 
@@ -155,8 +175,14 @@ class PlatformReference:
 
     def kserve_runtime(self, pool: str, *, profile: str | None = None) -> pulumi.Output[str]:
         """The `runtime` that lands an InferenceService on this pool. `profile` picks a MIG instance."""
-        runtimes = self._checked.apply(lambda outputs: outputs.get("kserveRuntimes", {}))
-        return runtimes.apply(lambda found: runtime_name(found, pool, profile, stack=self._stack))
+        owner = f"The stack {self._stack}"
+
+        def pick(outputs: Mapping[str, Any]) -> str:
+            if not (runtimes := outputs.get("kserveRuntimes")):
+                raise pulumi.RunError(f"{owner} has no KServe runtime. Give it `install: {{kserve: true}}`.")
+            return _pick_runtime(runtimes, pool, profile, "KServe runtime for a pool", owner)
+
+        return self._checked.apply(pick)
 
     def _entry(self, output: str, name: str, kind: str) -> pulumi.Output[Any]:
         return self._output(output).apply(lambda entries: _pick(entries, name, kind, f"The stack {self._stack}"))
@@ -187,3 +213,17 @@ def _pick(entries: Mapping[str, _T], name: str, kind: str, owner: str) -> _T:
     if name not in entries:
         raise pulumi.RunError(f"{owner} has no {kind} {name!r}. It has: {', '.join(sorted(entries)) or 'none'}.")
     return entries[name]
+
+
+def _pick_runtime(runtimes: Mapping[str, Any], pool: str, profile: str | None, kind: str, owner: str) -> str:
+    """Of KServe's runtimes or of training's, which both have one for each pool and MIG profile."""
+    pools: dict[str, dict[str, str]] = {}
+    for name, runtime in runtimes.items():
+        pools.setdefault(runtime["pool"], {})[runtime["profile"]] = name
+    by_profile = _pick(pools, pool, kind, owner)
+    if profile is None and len(by_profile) == 1:
+        return next(iter(by_profile.values()))
+    if profile and (found := by_profile.get(canonical_name(profile) or profile)):
+        return found
+    fix = "Leave `profile` out." if "" in by_profile else f"Pass one of these as `profile`: {', '.join(by_profile)}."
+    raise pulumi.RunError(f"No single runtime of the pool {pool} has the profile {profile!r}. {fix}")
