@@ -1,6 +1,5 @@
 """A vLLM model's own files, read into what it needs of each GPU."""
 
-import json
 import posixpath
 import re
 from collections.abc import Mapping
@@ -74,7 +73,7 @@ def sized_llm(model: Model, contents: Contents) -> SizedLlm | None:
     is_local = source.startswith(f"{LOCAL_REPOSITORY}/")
     folders = [posixpath.relpath(source, LOCAL_REPOSITORY)] if is_local else []
     for folder in (*folders, f"{model.name}/{model.versions[-1]}", model.name):
-        if config := _json(contents, f"{folder}/{HUB_CONFIG}"):
+        if config := contents.json_object(f"{folder}/{HUB_CONFIG}"):
             llm = llm_of(config, model.engine_arguments, stored_bytes(contents, folder))
             return SizedLlm(llm, model.engine_arguments) if llm else None
     return None
@@ -87,18 +86,10 @@ def unread_config(model: Model, contents: Contents) -> str | None:
         key for key in contents.sizes if folder and re.fullmatch(rf"{re.escape(folder)}(?i:config)\b[^/]*json.*", key)
     )
     found = next(names, None)
-    return None if folder and _json(contents, folder + HUB_CONFIG) else found
+    return None if folder and contents.json_object(folder + HUB_CONFIG) else found
 
 
 def stored_bytes(contents: Contents, folder: str) -> int | None:
-    metadata = _json(contents, posixpath.join(folder, HUB_INDEX)).get("metadata")
+    metadata = contents.json_object(posixpath.join(folder, HUB_INDEX)).get("metadata")
     size = metadata.get("total_size") if isinstance(metadata, dict) else None
     return size if type(size) is int and 0 < size < 2**50 else None
-
-
-def _json(contents: Contents, key: str) -> dict[str, Any]:
-    try:
-        found = json.loads(contents.small(key) or b"{}")
-    except (ValueError, RecursionError):  # vLLM does not read it, so it is no mistake
-        return {}
-    return found if isinstance(found, dict) else {}

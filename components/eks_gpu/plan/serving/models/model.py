@@ -1,5 +1,6 @@
 """What the planners know of a repository's models."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,12 +30,26 @@ class Contents:
     def _folders(self) -> set[str]:
         return {key[:end] for key in self.sizes for end, character in enumerate(key) if character == "/"}
 
+    @cached_property
+    def _parsed(self) -> dict[str, object]:
+        return {}
+
     def holds(self, path: str) -> bool:
         """As a file or as a folder."""
         return path in self.sizes or path in self._folders
 
     def small(self, key: str) -> bytes | None:
         return self.read(key) if self.sizes.get(key, MAX_TEXT_BYTES + 1) <= MAX_TEXT_BYTES else None
+
+    def json_object(self, key: str) -> Mapping[str, Any]:
+        """Empty unless the file holds one. It is read once, since several planners ask, and a read may go to S3."""
+        if key not in self._parsed:
+            try:
+                self._parsed[key] = json.loads(self.small(key) or b"{}")
+            except (ValueError, RecursionError):
+                self._parsed[key] = None
+        found = self._parsed[key]
+        return found if isinstance(found, dict) else {}
 
 
 class InstanceGroup(NamedTuple):
