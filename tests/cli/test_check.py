@@ -98,7 +98,7 @@ def test_check_loads_neither_pulumi_nor_other_heavy_libraries():
     script = "import sys; from eks_gpu.cli import main; main(['check']); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "good: ok" in printed
-    assert not {"pulumi", "boto3", "kubernetes", "rich"} & set(printed.splitlines()[-1].split())
+    assert not {"pulumi", "boto3", "kubernetes", "rich", "ssl"} & set(printed.splitlines()[-1].split())
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,12 +1,11 @@
 """The values of Grafana's chart for its address and for single sign-on."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
 from eks_gpu.core.versions import PYTHON_IMAGE
-from eks_gpu.plan.addons import oidc_discovery
 from eks_gpu.plan.addons.addon import Later, Values
 from eks_gpu.plan.addons.reliance import Reliance, on
 from eks_gpu.spec.grafana import GrafanaSpec, OidcSpec
@@ -28,19 +27,21 @@ def values(spec: GrafanaSpec) -> Values:
     }
     if spec.oidc is None:
         return {"grafana.ini": ini}
+    from eks_gpu.plan.addons import oidc_discovery  # only now, since it loads ssl and urllib, which would slow `check`
+
     # Grafana asks the provider only at sign-in, so this is how long someone who has left keeps access.
     ini["auth"] = {"login_maximum_lifetime_duration": "12h"}
     return {
-        "grafana.ini": ini | {"auth.generic_oauth": _oauth(spec.oidc)},
+        "grafana.ini": ini | {"auth.generic_oauth": _oauth(spec.oidc, oidc_discovery.ENDPOINTS)},
         "envValueFrom": {_SECRET_VARIABLE: {"secretKeyRef": {"name": Later.SIGN_ON_SECRET, "key": SECRET_FILE}}},
-        "extraInitContainers": [_discovery(spec.oidc)],
+        "extraInitContainers": [_discovery(spec.oidc, inspect.getsource(oidc_discovery))],
         "extraEmptyDirMounts": [{"name": "oidc", "mountPath": _FOLDER}],
     }
 
 
-def _oauth(oidc: OidcSpec) -> dict[str, Any]:
+def _oauth(oidc: OidcSpec, endpoints: Iterable[str]) -> dict[str, Any]:
     settings: dict[str, Any] = {
-        **{name: f"$__file{{{_FOLDER}/{name}}}" for name in ("enabled", *oidc_discovery.ENDPOINTS)},
+        **{name: f"$__file{{{_FOLDER}/{name}}}" for name in ("enabled", *endpoints)},
         "name": "single sign-on",
         "client_id": oidc.client_id,
         "scopes": " ".join(dict.fromkeys(("openid", "email", "profile", *oidc.scopes))),
@@ -64,7 +65,7 @@ def _role_expression(oidc: OidcSpec) -> str:
     return " || ".join([*choices, "''"])
 
 
-def _discovery(oidc: OidcSpec) -> dict[str, Any]:
+def _discovery(oidc: OidcSpec, program: str) -> dict[str, Any]:
     """Grafana cannot look up an issuer's endpoints, so this init container does at each start.
 
     With no answer, Grafana starts with the last known endpoints, or else without single sign-on.
@@ -72,7 +73,7 @@ def _discovery(oidc: OidcSpec) -> dict[str, Any]:
     return {
         "name": DISCOVERY_CONTAINER,
         "image": PYTHON_IMAGE,
-        "command": ["python", "-c", inspect.getsource(oidc_discovery)],
+        "command": ["python", "-c", program],
         "args": [oidc.issuer, oidc.ca_certificate or "", _FOLDER, "/storage/oidc.json", "/dev/termination-log"],
         "volumeMounts": [{"name": "oidc", "mountPath": _FOLDER}, {"name": "storage", "mountPath": "/storage"}],
         "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
