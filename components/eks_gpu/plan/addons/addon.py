@@ -68,6 +68,10 @@ class Needs:
         return bool(self.karpenter_pools) and self.install.karpenter
 
     @property
+    def has_efa(self) -> bool:
+        return any(pool.efa_per_node for pool in self.pools)
+
+    @property
     def has_groups(self) -> bool:
         return any(service.spans_nodes for service in self.services)
 

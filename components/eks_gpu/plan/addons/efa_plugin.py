@@ -53,7 +53,7 @@ ADDON = Addon(
     EFA_PLUGIN,
     "efa",
     _values,
-    is_wanted=lambda needs: any(pool.efa_per_node for pool in needs.pools),
+    is_wanted=lambda needs: needs.has_efa,
     wanted_by="a pool with `fabric: efa`",
     reliances=_reliances,
     images=lambda needs: [_IMAGE],

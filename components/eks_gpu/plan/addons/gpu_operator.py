@@ -149,7 +149,7 @@ def _reliances(needs: Needs, values: Mapping[str, Any]) -> Iterator[Reliance]:
         "The nodes' containerd knows NVIDIA's runtime only as nvidia, and our own pods ask for it by that name.",
         {"operator.runtimeClass": unset_or("nvidia")},
     )
-    if any(pool.efa_per_node for pool in needs.pools):
+    if needs.has_efa:
         yield Reliance(
             "Every GPU pod would get all of its node's EFA devices.", {"devicePlugin.env.MOFED_ENABLED.value": None}
         )

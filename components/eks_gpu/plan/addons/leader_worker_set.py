@@ -43,7 +43,7 @@ ADDON = Addon(
     LEADER_WORKER_SET,
     "lws",
     _values,
-    is_wanted=lambda needs: any(service.spans_nodes for service in needs.services),
+    is_wanted=lambda needs: needs.has_groups,
     wanted_by="a Triton service with `nodes`",
     reliances=_reliances,
     images=lambda needs: [_IMAGE],

@@ -9,11 +9,10 @@ import pulumi_kubernetes as k8s
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import STORAGE_CLASS
-from eks_gpu.core.versions import PROMETHEUS_STACK, PYTHON_IMAGE
+from eks_gpu.core.versions import PROMETHEUS_STACK
 from eks_gpu.observability.dashboards import dashboards
-from eks_gpu.observability.rules import stack_rule_groups
 from eks_gpu.plan.addons import prometheus_stack
-from eks_gpu.plan.addons.addon import AddonPlan, Later, Needs, daemon_tolerations
+from eks_gpu.plan.addons.addon import AddonPlan, Later, Needs
 from eks_gpu.plan.addons.alertmanager import SECRET_NAME, secret_files
 from eks_gpu.plan.pools.pool import planned_pools
 from eks_gpu.resources.addons.helm_release import filled, install_chart, plan_alone
@@ -21,10 +20,8 @@ from eks_gpu.resources.addons.secret_values import with_secrets
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
 from eks_gpu.resources.monitoring.alertmanager_policy import alertmanager_policy
+from eks_gpu.resources.monitoring.collection import rules_and_exporters
 from eks_gpu.resources.monitoring.credentials import provide_credentials
-from eks_gpu.resources.monitoring.efa_exporter import EfaExporter
-from eks_gpu.resources.monitoring.karpenter_monitor import karpenter_monitor
-from eks_gpu.resources.monitoring.process_exporter import GpuProcessExporter
 from eks_gpu.spec.monitoring import ALERTMANAGER_DISK_GIB, MonitoringSpec
 from eks_gpu.spec.pool import GpuPoolSpec
 
@@ -53,7 +50,7 @@ class Monitoring(Component):
         _plan: AddonPlan | None = None,
     ) -> None:
         plan = _plan or with_secrets(_plan_alone(spec or MonitoringSpec(), pools, helm_values), secrets)
-        spec, plans, secrets = plan.needs.monitoring, plan.needs.pools, secrets or {}
+        spec, secrets = plan.needs.monitoring, secrets or {}
         _require_secrets(spec, secrets)
         super().__init__(name, opts)
         self._name_prefix = name
@@ -80,28 +77,12 @@ class Monitoring(Component):
         values = filled(plan.values(), known)
         self.release = install_chart(f"{name}-release", plan, values, opts=self.child([self._namespace, *mounted]))
         self.prometheus_url = prometheus_stack.PROMETHEUS_URL
-        k8s.apiextensions.CustomResource(
-            f"{name}-rules",
-            api_version="monitoring.coreos.com/v1",
-            kind="PrometheusRule",
-            metadata=self._metadata("eks-gpu"),
-            spec={"groups": stack_rule_groups(plan.needs)},
-            opts=self.child(depends_on=[self.release]),
+        rules_and_exporters(
+            name, plan.needs, namespace=PROMETHEUS_STACK.namespace, labels={}, opts=self.child([self.release])
         )
         self._dashboards(has_groups=plan.needs.has_groups)
         if network_policy:
             alertmanager_policy(f"{name}-alertmanager", self.child(depends_on=[self._namespace]))
-        namespace, tolerations = PROMETHEUS_STACK.namespace, daemon_tolerations()
-        after_release = self.child(depends_on=[self.release])
-        image = plan.needs.mirror.image(PYTHON_IMAGE)
-        if spec.gpu_processes:
-            GpuProcessExporter(
-                f"{name}-processes", namespace=namespace, tolerations=tolerations, image=image, opts=after_release
-            )
-        if any(pool.efa_per_node for pool in plans):
-            EfaExporter(f"{name}-efa", namespace=namespace, image=image, opts=after_release)
-        if plan.needs.runs_karpenter:
-            karpenter_monitor(f"{name}-karpenter", namespace=namespace, labels={}, opts=after_release)
         self.publish("prometheus_url")
 
     def _claim(self, server: str, claim: str, storage_class: pulumi.Input[str], size_gib: int) -> pulumi.Resource:
