@@ -46,7 +46,11 @@ def allocatable_memory_mib(instance_type: NodeType) -> int:
 
 def reserved_memory_mib(instance_type: NodeType) -> int:
     """nodeadm works this out before the cap on pods is applied."""
-    return 11 * _uncapped_max_pods(instance_type) + 255 + _EVICTION_THRESHOLD_MIB
+    return kube_reserved_mib(_uncapped_max_pods(instance_type)) + _EVICTION_THRESHOLD_MIB
+
+
+def kube_reserved_mib(pods: int) -> int:
+    return 11 * pods + 255
 
 
 def _uncapped_max_pods(instance_type: NodeType) -> int:

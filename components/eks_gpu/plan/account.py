@@ -93,6 +93,10 @@ def partition_of(region: str) -> str:
     return "aws-us-gov" if region.startswith("us-gov-") else "aws"
 
 
+def aws_domain(region: str) -> str:
+    return "amazonaws.com.cn" if partition_of(region) == "aws-cn" else "amazonaws.com"
+
+
 def managed_policy(region: str, name: str) -> str:
     return f"arn:{partition_of(region)}:iam::aws:policy/{name}"
 

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 
 from eks_gpu.core.findings import Report
-from eks_gpu.plan.account import managed_policy, partition_of
+from eks_gpu.plan.account import aws_domain, managed_policy, partition_of
 
 CNI_POLICY = "AmazonEKS_CNI_Policy"
 
 _NODE_POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", CNI_POLICY)
 _DEFAULT_QUOTA = 10
+
+
+def ec2_principal(region: str) -> str:
+    return f"ec2.{aws_domain(region)}"
 
 
 def node_policies(region: str) -> list[str]:

@@ -1,8 +1,9 @@
 """IAM roles for AWS services, nodes and pods."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pulumi
 import pulumi_aws as aws
@@ -26,6 +27,10 @@ class Role:
     def annotations(self) -> dict[str, pulumi.Output[str]]:
         """For the service account of an `irsa_role`."""
         return {"eks.amazonaws.com/role-arn": self.arn}
+
+
+def policy_document(statements: Iterable[Statement]) -> dict[str, Any]:
+    return {"Version": "2012-10-17", "Statement": list(statements)}
 
 
 def service_role(
@@ -97,7 +102,7 @@ def _role(
 
 
 def _document(statements: Sequence[Statement]) -> pulumi.Input[str]:
-    document = {"Version": "2012-10-17", "Statement": list(statements)}
+    document = policy_document(statements)
     try:
         return json.dumps(document)
     except TypeError:

@@ -10,10 +10,9 @@ from eks_gpu.core.findings import Report
 from eks_gpu.core.names import GENERATION_LABEL, digest, user_tags
 from eks_gpu.hardware.ebs import ROOT_DEVICE
 from eks_gpu.plan.account import Account, Zone
-from eks_gpu.plan.addons.karpenter_role import ec2_principal
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.pools.own_image import ClusterAddress, joining_user_data
-from eks_gpu.plan.roles import node_policies
+from eks_gpu.plan.roles import ec2_principal, node_policies
 from eks_gpu.resources.cluster.handle import ClusterHandle, RoleSettings
 from eks_gpu.resources.iam import Role, service_role
 

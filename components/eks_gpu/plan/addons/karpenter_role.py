@@ -4,6 +4,7 @@ from eks_gpu.core.names import digest
 from eks_gpu.plan.account import partition_of
 from eks_gpu.plan.addons.addon import Needs, Statement
 from eks_gpu.plan.encryption import volume_statements
+from eks_gpu.plan.roles import ec2_principal
 from eks_gpu.spec.pool import Market
 
 _LAUNCH = ["ec2:CreateFleet", "ec2:RunInstances"]
@@ -47,10 +48,6 @@ def controller_statements(needs: Needs) -> list[Statement]:
             )
         )
     return [*statements, *(volume_statements(needs.kms_key) if needs.kms_key else ())]
-
-
-def ec2_principal(region: str) -> str:
-    return "ec2.amazonaws.com.cn" if partition_of(region) == "aws-cn" else "ec2.amazonaws.com"
 
 
 def passing_statement(node_role_arn: object, *, region: str) -> Statement:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from eks_gpu.core.versions import PROMETHEUS_STACK
-from eks_gpu.plan.account import partition_of
+from eks_gpu.plan.account import aws_domain
 from eks_gpu.plan.addons.addon import Later, Statement, Values
 from eks_gpu.plan.addons.reliance import Reliance, own_role
 from eks_gpu.plan.encryption import region_of
@@ -18,8 +18,9 @@ def workspace_id(workspace: str) -> str:
 
 def write_url(workspace: str) -> str:
     region = region_of(workspace)
-    domain = "amazonaws.com.cn" if partition_of(region) == "aws-cn" else "amazonaws.com"
-    return f"https://aps-workspaces.{region}.{domain}/workspaces/{workspace_id(workspace)}/api/v1/remote_write"
+    return (
+        f"https://aps-workspaces.{region}.{aws_domain(region)}/workspaces/{workspace_id(workspace)}/api/v1/remote_write"
+    )
 
 
 def statements(workspace: str) -> list[Statement]:

@@ -5,13 +5,12 @@ from ipaddress import IPv4Network
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import team_group
-from eks_gpu.plan.ranges import special_use
+from eks_gpu.plan.ranges import is_private, special_use
 from eks_gpu.spec.cluster import ApiAccessSpec, ClusterSpec
 from eks_gpu.spec.platform import Environment
 
 _ANYWHERE = "0.0.0.0/0"
 _EXAMPLE_RANGES = [IPv4Network(cidr) for cidr in ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")]
-_PRIVATE_RANGES = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")]
 _EXAMPLE_ACCOUNTS = (":111122223333:", ":123456789012:")
 
 ADMIN_POLICY = "AmazonEKSClusterAdminPolicy"
@@ -90,7 +89,7 @@ def identity(arn: str) -> tuple[str, str, str]:
 
 def _check_public_range(cidr: str, report: Report, environment: Environment) -> None:
     network = IPv4Network(cidr)
-    if any(network.subnet_of(private) for private in _PRIVATE_RANGES):
+    if is_private(network):
         report.error("private-range", f"{cidr} is a private range, which EKS refuses here. Move it to `private`.")
     elif any(network.subnet_of(example) for example in _EXAMPLE_RANGES):
         report.warn("example-address", f"{cidr} is an example range that nobody is in. Write your own public range.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from eks_gpu.core import names
 from eks_gpu.hardware.ebs import ROOT_DEVICE
+from eks_gpu.hardware.kubelet import kube_reserved_mib
 from eks_gpu.plan.pools.base import BasePoolPlan
 
 NODE_POOL_LABEL = "karpenter.sh/nodepool"
@@ -147,7 +148,7 @@ class KarpenterPool:
             "blockDeviceMappings": [{"deviceName": ROOT_DEVICE, "rootVolume": True, "ebs": _given(disk)}],
             "instanceStorePolicy": "RAID0" if pool.disks.on_nvme else None,
             # Left to themselves, Karpenter and nodeadm would reserve memory for different numbers of pods.
-            "kubelet": {"maxPods": max_pods, "kubeReserved": {"memory": f"{11 * max_pods + 255}Mi"}},
+            "kubelet": {"maxPods": max_pods, "kubeReserved": {"memory": f"{kube_reserved_mib(max_pods)}Mi"}},
             "userData": pool.user_data,
             "tags": dict(tags),
         }

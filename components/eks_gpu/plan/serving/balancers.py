@@ -8,7 +8,8 @@ from eks_gpu.core.findings import Report
 from eks_gpu.plan.account import Zone
 from eks_gpu.plan.encryption import region_of
 from eks_gpu.plan.network import NetworkPlan
-from eks_gpu.plan.serving.https import PRIVATE_RANGES, balancer_name
+from eks_gpu.plan.ranges import PRIVATE_RANGES
+from eks_gpu.plan.serving.https import balancer_name
 from eks_gpu.spec.triton import TritonSpec
 
 _SMALLEST_SUBNET = 27  # that an application load balancer takes

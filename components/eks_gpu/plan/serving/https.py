@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network
 
 from eks_gpu.core.findings import Report
+from eks_gpu.plan.ranges import PRIVATE_RANGES, is_private
 from eks_gpu.spec.https import HttpsSpec
 from eks_gpu.spec.platform import PlatformSpec
 from eks_gpu.spec.triton import TritonSpec
-
-PRIVATE_RANGES = ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
 
 _EVERYONE = ("0.0.0.0/0",)
 _LONGEST_CERTIFIED_NAME = 64  # a certificate's common name
@@ -91,8 +90,7 @@ def check_https(name: str, services: Mapping[str, TritonSpec], report: Report) -
         return
     _check_certificate(https, report)
     _check_authentication(https, report, has_key=services[name].api_key is not None)
-    private = [IPv4Network(cidr) for cidr in PRIVATE_RANGES]
-    if https.public and all(any(map(IPv4Network(cidr).subnet_of, private)) for cidr in _allowed_ranges(https)):
+    if https.public and all(is_private(IPv4Network(cidr)) for cidr in _allowed_ranges(https)):
         report.at("allow").warn(
             "https-unreachable",
             "A public load balancer sees its clients' public addresses, and these ranges are all private, so nobody"

@@ -13,7 +13,7 @@ from eks_gpu.plan.addons.karpenter_role import queue_name
 from eks_gpu.resources.addons.helm_release import HelmAddon
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
-from eks_gpu.resources.iam import Role
+from eks_gpu.resources.iam import Role, policy_document
 
 _RETENTION_SECONDS = 300  # a spot warning is worth nothing after two minutes
 _MAX_RULE_PREFIX = 38  # EventBridge takes 64 characters, and the provider adds 26
@@ -74,7 +74,7 @@ class Karpenter(Component):
                 "Condition": {"Bool": {"aws:SecureTransport": "false"}},
             },
         ]
-        document = pulumi.Output.json_dumps({"Version": "2012-10-17", "Statement": statements})
+        document = pulumi.Output.json_dumps(policy_document(statements))
         policy = aws.sqs.QueuePolicy(name, queue_url=queue.url, policy=document, opts=self.child())
         for key, rule in rules.items():
             aws.cloudwatch.EventTarget(

@@ -10,7 +10,7 @@ from eks_gpu.core.names import POOL_LABEL
 from eks_gpu.plan.addons.karpenter_role import passing_statement
 from eks_gpu.plan.pools.karpenter import API_VERSIONS, DRAIN_MINUTES, KarpenterPool, Spec
 from eks_gpu.resources.cluster.handle import ClusterHandle
-from eks_gpu.resources.iam import Role
+from eks_gpu.resources.iam import Role, policy_document
 
 _MAX_PROFILE_PREFIX = 102  # IAM takes 128 characters, and the provider adds 26
 _DELETE_MINUTES = DRAIN_MINUTES + 25  # the largest instances take a quarter of an hour to shut down
@@ -23,7 +23,7 @@ def node_identity(
     tags = dict(cluster.tags)
     passing: list[pulumi.Resource] = []
     if controller:
-        document = {"Version": "2012-10-17", "Statement": [passing_statement(role.arn, region=cluster.region)]}
+        document = policy_document([passing_statement(role.arn, region=cluster.region)])
         policy = pulumi.Output.json_dumps(document)
         passing.append(aws.iam.RolePolicy(f"{name}-pass", role=controller.name, policy=policy, opts=opts))
     profile = aws.iam.InstanceProfile(

@@ -13,7 +13,7 @@ from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.serving.balancers import balancer_subnets, https_balancers
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
-from eks_gpu.resources.iam import Role
+from eks_gpu.resources.iam import Role, policy_document
 from eks_gpu.resources.network import Network
 from eks_gpu.resources.serving.https import Entrance
 from eks_gpu.spec.triton import TritonSpec
@@ -43,7 +43,7 @@ class Entrances(Component):
         )
         self.ready: list[pulumi.Resource] = [ingress_class]
         if controller_role:
-            document = {"Version": "2012-10-17", "Statement": https_statements(cluster.name, cluster.region)}
+            document = policy_document(https_statements(cluster.name, cluster.region))
             self.ready.append(
                 aws.iam.RolePolicy(name, role=controller_role.name, policy=json.dumps(document), opts=self.child())
             )

@@ -10,7 +10,7 @@ from eks_gpu.core.names import digest
 from eks_gpu.plan.account import partition_of
 from eks_gpu.plan.encryption import object_statement, region_of
 from eks_gpu.plan.serving import ServicePlan
-from eks_gpu.resources.iam import Role
+from eks_gpu.resources.iam import Role, policy_document
 from eks_gpu.resources.serving.model_store import ModelStore
 from eks_gpu.resources.serving.plugin_copies import remove_copies_at_exit
 
@@ -80,4 +80,4 @@ def _read_policy(bucket: str, prefix: str, region: str, for_keys: list[dict[str,
         # No s3:prefix condition: Triton starts with HeadBucket, which sends none.
         {"Effect": "Allow", "Action": "s3:ListBucket", "Resource": arn},
     ]
-    return {"Version": "2012-10-17", "Statement": [*statements, *for_keys]}
+    return policy_document([*statements, *for_keys])

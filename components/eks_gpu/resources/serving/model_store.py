@@ -11,6 +11,7 @@ from pulumi_aws import _utilities
 from eks_gpu.core.names import digest
 from eks_gpu.plan.account import partition_of
 from eks_gpu.resources.component import Component
+from eks_gpu.resources.iam import policy_document
 
 _UNDO_DAYS = 30
 
@@ -110,7 +111,7 @@ class ModelStore(Component):
             "Resource": [arn, f"{arn}/*"],
             "Condition": {"Bool": {"aws:SecureTransport": "false"}},
         }
-        return json.dumps({"Version": "2012-10-17", "Statement": [deny]})
+        return json.dumps(policy_document([deny]))
 
 
 def _encryption(kms_key: str | None) -> aws.s3.BucketServerSideEncryptionConfigurationRuleArgsDict:

@@ -6,8 +6,8 @@ import pulumi
 from pulumi_kubernetes.core import v1 as core
 from pulumi_kubernetes.networking import v1 as networking
 
+from eks_gpu.plan.ranges import PRIVATE_RANGES
 from eks_gpu.plan.serving import ServicePlan
-from eks_gpu.plan.serving.https import PRIVATE_RANGES
 from eks_gpu.plan.serving.launch import METRICS_PORT
 from eks_gpu.plan.serving.service import HEADLESS_SUFFIX, VPC_SUFFIX
 from eks_gpu.resources.serving.pod import selector

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 import pulumi
 import pulumi_aws as aws
 
-from eks_gpu.plan.account import partition_of
+from eks_gpu.plan.account import aws_domain
 from eks_gpu.plan.storage.access import efs_statement
 from eks_gpu.plan.storage.replacement import Record, frozen_inputs
 from eks_gpu.plan.storage.volume import VolumePlan
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
+from eks_gpu.resources.iam import policy_document
 from eks_gpu.resources.storage.firewall import open_to_nodes
 from eks_gpu.resources.storage.records import Records
 
@@ -70,8 +71,7 @@ class FileSystem(Component):
             ready = self._mount_targets(id_) if spec.open_to_nodes and not volume.is_lustre else []
         if not volume.is_lustre:
             return Mountable(id_, {}, ready)
-        domain = "amazonaws.com.cn" if partition_of(volume.region) == "aws-cn" else "amazonaws.com"
-        address = f"{id_}.fsx.{volume.region}.{domain}"
+        address = f"{id_}.fsx.{volume.region}.{aws_domain(volume.region)}"
         return Mountable(id_, {"dnsname": address, "mountname": spec.mount_name or ""}, ready)
 
     def _efs(self) -> Mountable:
@@ -97,9 +97,7 @@ class FileSystem(Component):
             tags=self._tags,
             opts=self.child(),
         )
-        document = system.arn.apply(
-            lambda arn: json.dumps({"Version": "2012-10-17", "Statement": [efs_statement(arn)]})
-        )
+        document = system.arn.apply(lambda arn: json.dumps(policy_document([efs_statement(arn)])))
         policy = aws.efs.FileSystemPolicy(name, file_system_id=system.id, policy=document, opts=self.child())
         if volume.backups:
             aws.efs.BackupPolicy(name, file_system_id=system.id, backup_policy={"status": "ENABLED"}, opts=self.child())

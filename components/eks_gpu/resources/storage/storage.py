@@ -14,6 +14,7 @@ from eks_gpu.plan.storage.storage import StoragePlan
 from eks_gpu.plan.storage.volume import VolumePlan
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
+from eks_gpu.resources.iam import policy_document
 from eks_gpu.resources.storage.claim import Claim
 from eks_gpu.resources.storage.drivers import install_driver
 from eks_gpu.resources.storage.file_systems import FileSystem, Mountable
@@ -73,7 +74,7 @@ class Storage(Component):
     def _bucket(self, volume: VolumePlan) -> Mountable:
         ready: list[pulumi.Resource] = []
         if (driver := self._drivers.get(volume.kind.addon)) and driver.role:
-            document = json.dumps({"Version": "2012-10-17", "Statement": list(mountpoint_statements(volume))})
+            document = json.dumps(policy_document(mountpoint_statements(volume)))
             # Named by its content, so that pods with the old mount keep their access until they have gone.
             name = f"{self._prefix}-{volume.name}-{digest(document)}"
             ready.append(aws.iam.RolePolicy(name, role=driver.role.name, policy=document, opts=self.child()))
