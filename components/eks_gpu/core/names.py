@@ -9,6 +9,7 @@ SHARING_KEY = "eks-gpu/sharing"  # a label on every GPU node, and a taint on the
 FABRIC_LABEL = "eks-gpu/fabric"
 GENERATION_LABEL = "eks-gpu/generation"
 ROLE_LABEL = "eks-gpu/role"
+NAMESPACE_LABEL = "kubernetes.io/metadata.name"  # the API server sets it, and lets nobody change it
 
 DEVICE_PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"
@@ -25,6 +26,7 @@ HUGE_PAGES_RESOURCE = "hugepages-2Mi"
 
 MIG_VARIANT_PLUGIN = "mig-variant-device-plugin"
 STORAGE_CLASS = "gp3"
+GUEST_STORAGE_CLASS = "eks-gpu-gp3"  # on an existing cluster, where gp3 and the default class are the owner's
 
 CLUSTER_TAG = "eks-gpu:cluster"
 ENVIRONMENT_TAG = "eks-gpu:environment"

@@ -9,7 +9,7 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from eks_gpu.core.findings import Report
-from eks_gpu.core.names import STORAGE_CLASS
+from eks_gpu.core.names import GUEST_STORAGE_CLASS, STORAGE_CLASS
 from eks_gpu.core.versions import (
     AUTOSCALER,
     EFA_PLUGIN,
@@ -41,7 +41,6 @@ from eks_gpu.resources.addons.karpenter import Karpenter
 from eks_gpu.resources.addons.karpenter_guard import guard_karpenter
 from eks_gpu.resources.addons.secret_values import with_secrets
 from eks_gpu.resources.cluster.cluster import Cluster
-from eks_gpu.resources.cluster.existing import STORAGE_CLASS as GUEST_STORAGE_CLASS
 from eks_gpu.resources.cluster.existing import ExistingCluster
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component, heeded

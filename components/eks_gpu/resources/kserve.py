@@ -6,17 +6,15 @@ import pulumi
 import pulumi_kubernetes as k8s
 from pulumi_kubernetes.apiextensions import CustomResource
 
-from eks_gpu.core.names import team_group
 from eks_gpu.core.versions import KSERVE, PROMETHEUS_STACK
 from eks_gpu.plan.kserve import GROUP, SERVICE_LABEL, TRITON_LABELS
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.teams.guards import MOST_SAMPLES
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
+from eks_gpu.resources.rbac import RBAC, READ, WRITE, team_subject
 
 _NAME = "eks-gpu-kserve"
-_RBAC = "rbac.authorization.k8s.io"
-_READ = ["get", "list", "watch"]
 
 
 class KServe(Component):
@@ -54,12 +52,12 @@ class KServe(Component):
         # Made last, and so the first to be deleted.
         self.ready = k8s.rbac.v1.ClusterRole(
             name,
-            metadata={"name": _NAME, "labels": {f"{_RBAC}/aggregate-to-admin": "true"}},
+            metadata={"name": _NAME, "labels": {f"{RBAC}/aggregate-to-admin": "true"}},
             rules=[
                 {
                     "api_groups": [GROUP],
                     "resources": ["inferenceservices", "servingruntimes"],
-                    "verbs": [*_READ, "create", "update", "patch", "delete", "deletecollection"],
+                    "verbs": WRITE,
                 }
             ],
             opts=self.child(parts),
@@ -91,14 +89,14 @@ class KServe(Component):
         role = k8s.rbac.v1.ClusterRole(
             f"{name}.runtimes",
             metadata={"name": role_name},
-            rules=[{"api_groups": [GROUP], "resources": ["clusterservingruntimes"], "verbs": _READ}],
+            rules=[{"api_groups": [GROUP], "resources": ["clusterservingruntimes"], "verbs": READ}],
             opts=self.child([controller]),
         )
         return k8s.rbac.v1.ClusterRoleBinding(
             f"{name}.runtimes",
             metadata={"name": role_name},
-            role_ref={"api_group": _RBAC, "kind": "ClusterRole", "name": role_name},
-            subjects=[{"api_group": _RBAC, "kind": "Group", "name": team_group(team)} for team in teams],
+            role_ref={"api_group": RBAC, "kind": "ClusterRole", "name": role_name},
+            subjects=[team_subject(team) for team in teams],
             opts=self.child([role]),
         )
 
@@ -106,7 +104,7 @@ class KServe(Component):
         """Refuses the first step of KServe's removal. Its CRDs go after its controller, and would wait for ever."""
         policy_name = f"{_NAME}-in-use"
         first_step: k8s.admissionregistration.v1.NamedRuleWithOperationsArgsDict = {
-            "api_groups": [_RBAC],
+            "api_groups": [RBAC],
             "api_versions": ["*"],
             "operations": ["DELETE"],
             "resources": ["clusterroles"],

@@ -13,7 +13,7 @@ from eks_gpu.plan.account import Account, Zone
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.pools.own_image import ClusterAddress, joining_user_data
 from eks_gpu.plan.roles import ec2_principal, node_policies
-from eks_gpu.resources.cluster.handle import ClusterHandle, RoleSettings
+from eks_gpu.resources.cluster.handle import ClusterHandle, RoleSettings, live_name_of
 from eks_gpu.resources.iam import Role, service_role
 
 _MAX_TEMPLATE_PREFIX = 99
@@ -112,17 +112,13 @@ def _user_data(plan: NodeGroupPlan, cluster: ClusterHandle) -> pulumi.Input[str]
         return plan.template.user_data and _encoded(plan.template.user_data)
     cluster.require("A pool with `ami_id`", "endpoint", "certificate_authority", "service_cidr")
     address = pulumi.Output.all(
-        _name_of(cluster), cluster.endpoint, cluster.certificate_authority, cluster.service_cidr
+        live_name_of(cluster), cluster.endpoint, cluster.certificate_authority, cluster.service_cidr
     )
     return address.apply(lambda parts: _encoded(joining_user_data(plan, ClusterAddress(*parts))))
 
 
 def _encoded(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
-
-
-def _name_of(cluster: ClusterHandle) -> pulumi.Input[str]:
-    return cluster.name if cluster.live_name is None else cluster.live_name
 
 
 def node_group(
@@ -154,7 +150,7 @@ def node_group(
     version = plan.version or (cluster.version if cluster.live_version is None else cluster.live_version)
     return aws.eks.NodeGroup(
         name,
-        cluster_name=_name_of(cluster),
+        cluster_name=live_name_of(cluster),
         version=None if identity.own_image else version,
         node_group_name_prefix=f"{(plan.pool or 'system')[: _MAX_GROUP_PREFIX - 1]}-",
         node_role_arn=role.arn,

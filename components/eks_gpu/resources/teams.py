@@ -13,9 +13,7 @@ from eks_gpu.plan.teams.quotas import SERVICE_ACCOUNT, SHARED_QUOTA, SlotQuota, 
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
 from eks_gpu.resources.iam import irsa_role
-
-_VERBS = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"]
-_RBAC = "rbac.authorization.k8s.io"
+from eks_gpu.resources.rbac import RBAC, WRITE, team_subject
 
 
 class Teams(Component):
@@ -84,7 +82,7 @@ class Teams(Component):
             prefix,
             metadata={"name": "eks-gpu-team", "namespace": team.namespace},
             rules=[
-                {"api_groups": [group], "resources": list(kinds), "verbs": _VERBS}
+                {"api_groups": [group], "resources": list(kinds), "verbs": WRITE}
                 for addon in ADDONS
                 for group, kinds in addon.team_resources.items()
             ],
@@ -94,8 +92,8 @@ class Teams(Component):
             k8s.rbac.v1.RoleBinding(
                 f"{prefix}.{role_name}",
                 metadata={"name": f"eks-gpu-{kind.lower()}", "namespace": team.namespace},
-                role_ref={"api_group": _RBAC, "kind": kind, "name": role_name},
-                subjects=[{"api_group": _RBAC, "kind": "Group", "name": names.team_group(team.namespace)}],
+                role_ref={"api_group": RBAC, "kind": kind, "name": role_name},
+                subjects=[team_subject(team.namespace)],
                 opts=self.child([role]),
             )
 
@@ -158,7 +156,7 @@ class Teams(Component):
             opts=self.child(),
         )
         teams: k8s.meta.v1.LabelSelectorArgsDict = {
-            "match_expressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(namespaces)}]
+            "match_expressions": [{"key": names.NAMESPACE_LABEL, "operator": "In", "values": list(namespaces)}]
         }
         return k8s.admissionregistration.v1.ValidatingAdmissionPolicyBinding(
             name,
@@ -196,9 +194,7 @@ class Teams(Component):
             spec={
                 "policy_name": name,
                 "validation_actions": ["Deny"],
-                "match_resources": {
-                    "namespace_selector": {"match_labels": {"kubernetes.io/metadata.name": team.namespace}}
-                },
+                "match_resources": {"namespace_selector": {"match_labels": {names.NAMESPACE_LABEL: team.namespace}}},
             },
             opts=self.child([policy]),
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from eks_gpu.core.names import NAMESPACE_LABEL
 from eks_gpu.core.versions import PROMETHEUS_STACK
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.api import Kubernetes, Object, name_of
@@ -14,7 +15,6 @@ from eks_gpu.plan.cluster.network_policy import relies_on_policies
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.serving import ServicePlan
 from eks_gpu.plan.serving.api_key import KEY_VARIABLE, KSERVE_FRONTENDS, key_flags
-from eks_gpu.plan.serving.callers import NAMESPACE_LABEL
 from eks_gpu.plan.serving.https import trusts_own_controller
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from eks_gpu.core.names import NAMESPACE_LABEL
 from eks_gpu.core.versions import KUEUE
 from eks_gpu.plan.addons.addon import Addon, Needs, Values
 from eks_gpu.plan.addons.chart_images import REPOSITORY_ALONE, ChartImage, when
@@ -25,7 +26,7 @@ def _configuration(needs: Needs) -> Values:
         "metrics": {"enableClusterQueueResources": True},
         # The chart gives its webhooks this selector too.
         "managedJobsNamespaceSelector": {
-            "matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": teams}]
+            "matchExpressions": [{"key": NAMESPACE_LABEL, "operator": "In", "values": teams}]
         },
         # With pods, Deployments or StatefulSets here, none could be made while Kueue is down.
         "integrations": {"frameworks": ["batch/job", "jobset.x-k8s.io/jobset", "trainer.kubeflow.org/trainjob"]},

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from eks_gpu.core.findings import Report
+from eks_gpu.core.names import NAMESPACE_LABEL
 from eks_gpu.core.spelling import did_you_mean, nearest
 from eks_gpu.core.versions import PROMETHEUS_STACK
 from eks_gpu.plan.network import NetworkPlan
@@ -13,7 +14,6 @@ from eks_gpu.plan.serving.launch import Launch
 from eks_gpu.spec.triton import TritonSpec
 
 BENCH_LABELS = {"app.kubernetes.io/name": "bench"}
-NAMESPACE_LABEL = "kubernetes.io/metadata.name"  # the API server sets it, and lets nobody change it
 
 _PROMETHEUS = {"key": "app.kubernetes.io/name", "operator": "In", "values": ["prometheus", "prometheus-agent"]}
 

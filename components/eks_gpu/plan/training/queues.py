@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from eks_gpu.core.names import NAMESPACE_LABEL
 from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.plan.teams.quotas import TeamPlan
 
@@ -33,7 +34,7 @@ def cluster_queue_spec(team: TeamPlan) -> dict[str, Any]:
     flavors = [{"name": pool, "resources": [quota(pool, resource) for resource in resources]} for pool in team.slots]
     return {
         "cohortName": COHORT,
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.namespace}},
+        "namespaceSelector": {"matchLabels": {NAMESPACE_LABEL: team.namespace}},
         "preemption": {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
         "resourceGroups": [{"coveredResources": resources, "flavors": flavors}],
     }

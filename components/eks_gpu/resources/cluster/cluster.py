@@ -13,7 +13,7 @@ from eks_gpu.plan.account import Account, managed_policy, partition_of
 from eks_gpu.plan.cluster.addon_configuration import DNS, EBS_DRIVER
 from eks_gpu.plan.cluster.control_plane import ClusterPlan, cluster_name, plan_cluster, system_type
 from eks_gpu.plan.cluster.managed_addons import ManagedAddonPlan
-from eks_gpu.plan.encryption import check_key, cluster_log_group, storage_class_parameters, volume_statements
+from eks_gpu.plan.encryption import check_key, cluster_log_group, volume_statements
 from eks_gpu.plan.tags import check_tag_case
 from eks_gpu.resources import node_group
 from eks_gpu.resources.account import look_up_account
@@ -22,6 +22,7 @@ from eks_gpu.resources.cluster.key_guard import refuse_key_change
 from eks_gpu.resources.cluster.kubeconfig import kubeconfig
 from eks_gpu.resources.cluster.managed_addon import POD_IDENTITY_SERVICE, managed_addon
 from eks_gpu.resources.cluster.provider import cluster_provider
+from eks_gpu.resources.cluster.storage_class import ebs_storage_class
 from eks_gpu.resources.component import Component, heeded
 from eks_gpu.resources.iam import service_role
 from eks_gpu.spec.cluster import ClusterSpec
@@ -119,7 +120,13 @@ class Cluster(Component):
             identifier=self.identifier,
             opts=self.child(self.ready_for_pods),
         )
-        self.storage_class = self._storage_class(addons[EBS_DRIVER])
+        self.storage_class = ebs_storage_class(
+            name,
+            names.STORAGE_CLASS,
+            is_default=True,
+            kms_key=kms_key,
+            opts=self.child([*self.ready_for_pods, addons[EBS_DRIVER]], provider=self.provider),
+        )
         self.handle = replace(
             self.handle,
             provider=self.provider,
@@ -285,18 +292,3 @@ class Cluster(Component):
         )
         node_group.tag_auto_scaling_group(name, group, plan, self._tags, self.child())
         return group
-
-    def _storage_class(self, driver: aws.eks.Addon) -> k8s.storage.v1.StorageClass:
-        return k8s.storage.v1.StorageClass(
-            f"{self._prefix}-{names.STORAGE_CLASS}",
-            metadata={
-                "name": names.STORAGE_CLASS,
-                "annotations": {"storageclass.kubernetes.io/is-default-class": "true"},
-            },
-            provisioner="ebs.csi.aws.com",
-            parameters=storage_class_parameters(self._key),
-            # A volume made before its pod is placed may land in a zone with no node.
-            volume_binding_mode="WaitForFirstConsumer",
-            allow_volume_expansion=True,
-            opts=self.child([*self.ready_for_pods, driver], provider=self.provider),
-        )

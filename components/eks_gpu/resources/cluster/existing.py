@@ -5,17 +5,16 @@ from collections.abc import Mapping
 import pulumi
 import pulumi_kubernetes as k8s
 
+from eks_gpu.core.names import GUEST_STORAGE_CLASS
 from eks_gpu.core.versions import CERT_MANAGER, KEDA, KSERVE, PROMETHEUS_STACK
 from eks_gpu.plan.account import FoundCluster
-from eks_gpu.plan.encryption import storage_class_parameters
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.resources.cluster.cluster import Cluster
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.cluster.kubeconfig import kubeconfig
 from eks_gpu.resources.cluster.provider import cluster_provider
+from eks_gpu.resources.cluster.storage_class import ebs_storage_class
 from eks_gpu.resources.component import Component
-
-STORAGE_CLASS = "eks-gpu-gp3"
 
 
 class ExistingCluster(Cluster):
@@ -56,7 +55,13 @@ class ExistingCluster(Cluster):
             )
             self.ready_for_pods.append(namespace)
         if PROMETHEUS_STACK.name in plan.addons:
-            self.storage_class = self._own_storage_class(spec.kms_key)
+            self.storage_class = ebs_storage_class(
+                name,
+                GUEST_STORAGE_CLASS,
+                is_default=False,
+                kms_key=spec.kms_key,
+                opts=self.child(provider=self.provider),
+            )
         self.handle = ClusterHandle(
             name=cluster,
             version=found.version,
@@ -76,15 +81,3 @@ class ExistingCluster(Cluster):
             ready_for_pods=self.ready_for_pods,
         )
         self.publish("name", "arn", "version", "endpoint", "security_group_id", "oidc_issuer", "oidc_provider_arn")
-
-    def _own_storage_class(self, kms_key: str | None) -> k8s.storage.v1.StorageClass:
-        """Not the default class, and not named gp3: those are the owner's."""
-        return k8s.storage.v1.StorageClass(
-            f"{self._prefix}-{STORAGE_CLASS}",
-            metadata={"name": STORAGE_CLASS},
-            provisioner="ebs.csi.aws.com",
-            parameters=storage_class_parameters(kms_key),
-            volume_binding_mode="WaitForFirstConsumer",
-            allow_volume_expansion=True,
-            opts=self.child(provider=self.provider),
-        )

@@ -89,3 +89,7 @@ class ClusterHandle:
             providers=[self.provider] if self.provider else None, depends_on=list(self.ready_for_pods) if wait else None
         )
         return pulumi.ResourceOptions.merge(own, opts)
+
+
+def live_name_of(cluster: ClusterHandle) -> pulumi.Input[str]:
+    return cluster.name if cluster.live_name is None else cluster.live_name

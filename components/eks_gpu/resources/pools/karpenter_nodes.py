@@ -9,7 +9,7 @@ from pulumi_kubernetes.apiextensions import CustomResource
 from eks_gpu.core.names import POOL_LABEL
 from eks_gpu.plan.addons.karpenter_role import passing_statement
 from eks_gpu.plan.pools.karpenter import API_VERSIONS, DRAIN_MINUTES, KarpenterPool, Spec
-from eks_gpu.resources.cluster.handle import ClusterHandle
+from eks_gpu.resources.cluster.handle import ClusterHandle, live_name_of
 from eks_gpu.resources.iam import Role, policy_document
 
 _MAX_PROFILE_PREFIX = 102  # IAM takes 128 characters, and the provider adds 26
@@ -37,7 +37,7 @@ def node_identity(
     )
     entry = aws.eks.AccessEntry(
         name,
-        cluster_name=cluster.name if cluster.live_name is None else cluster.live_name,
+        cluster_name=live_name_of(cluster),
         principal_arn=role.arn,
         type="EC2_LINUX",
         tags=tags,

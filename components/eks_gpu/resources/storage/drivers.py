@@ -8,7 +8,7 @@ import pulumi_aws as aws
 from eks_gpu.plan.cluster.managed_addons import ManagedAddonPlan
 from eks_gpu.plan.storage.access import MOUNTPOINT_ACCOUNT
 from eks_gpu.plan.storage.kinds import KINDS
-from eks_gpu.resources.cluster.handle import ClusterHandle
+from eks_gpu.resources.cluster.handle import ClusterHandle, live_name_of
 from eks_gpu.resources.cluster.managed_addon import POD_IDENTITY_SERVICE, managed_addon
 from eks_gpu.resources.iam import Role, irsa_role, service_role
 from eks_gpu.spec.storage import StorageType
@@ -34,7 +34,7 @@ def install_driver(name: str, plan: ManagedAddonPlan, cluster: ClusterHandle, pa
     addon = managed_addon(
         name,
         plan,
-        cluster_name=cluster.name if cluster.live_name is None else cluster.live_name,
+        cluster_name=live_name_of(cluster),
         cluster_version=cluster.version,
         role=role,
         tags=cluster.tags,

@@ -5,6 +5,7 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.admissionregistration import v1 as admission
 
+from eks_gpu.core.names import NAMESPACE_LABEL
 from eks_gpu.plan.training.admission import Policy
 
 
@@ -29,7 +30,7 @@ def enforce(name: str, policy: Policy, opts: pulumi.ResourceOptions) -> pulumi.R
         opts=opts,
     )
     quotas: Any = policy.quotas and {**policy.quotas, "parameter_not_found_action": "Allow"}
-    teams: Any = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": sorted(policy.namespaces)}
+    teams: Any = {"key": NAMESPACE_LABEL, "operator": "In", "values": sorted(policy.namespaces)}
     return admission.ValidatingAdmissionPolicyBinding(
         name,
         metadata={"name": policy.name},

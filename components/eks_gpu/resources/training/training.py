@@ -6,7 +6,6 @@ import pulumi
 import pulumi_kubernetes as k8s
 from pulumi_kubernetes.apiextensions import CustomResource
 
-from eks_gpu.core import names
 from eks_gpu.core.versions import KUEUE, TRAINER
 from eks_gpu.plan.addons.addon import AddonPlan
 from eks_gpu.plan.addons.kueue import DEPLOYMENT
@@ -18,12 +17,9 @@ from eks_gpu.plan.training.runtimes import TRAINER_API
 from eks_gpu.resources.addons.helm_release import HelmAddon
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component
+from eks_gpu.resources.rbac import RBAC, READ, WRITE, team_subject
 from eks_gpu.resources.training.monitoring import monitor_kueue
 from eks_gpu.resources.training.policies import enforce
-
-_RBAC = "rbac.authorization.k8s.io"
-_READ = ["get", "list", "watch"]
-_WRITE = [*_READ, "create", "update", "patch", "delete", "deletecollection"]
 
 
 class Training(Component):
@@ -91,22 +87,22 @@ class Training(Component):
 
     def _access(self, name: str, namespace: str, after: Sequence[pulumi.Resource]) -> None:
         """A team writes TrainJobs, and only reads what decides when they run."""
-        group: k8s.rbac.v1.SubjectArgsDict = {"api_group": _RBAC, "kind": "Group", "name": names.team_group(namespace)}
+        group = team_subject(namespace)
         inside, outside = "eks-gpu-training", f"eks-gpu-training-{namespace}"
         role = k8s.rbac.v1.Role(
             name,
             metadata={"name": inside, "namespace": namespace},
             rules=[
-                {"api_groups": ["trainer.kubeflow.org"], "resources": ["trainjobs"], "verbs": _WRITE},
-                {"api_groups": ["jobset.x-k8s.io"], "resources": ["jobsets"], "verbs": _READ},
-                {"api_groups": ["kueue.x-k8s.io"], "resources": ["localqueues", "workloads"], "verbs": _READ},
+                {"api_groups": ["trainer.kubeflow.org"], "resources": ["trainjobs"], "verbs": WRITE},
+                {"api_groups": ["jobset.x-k8s.io"], "resources": ["jobsets"], "verbs": READ},
+                {"api_groups": ["kueue.x-k8s.io"], "resources": ["localqueues", "workloads"], "verbs": READ},
             ],
             opts=self.child(),
         )
         k8s.rbac.v1.RoleBinding(
             name,
             metadata={"name": inside, "namespace": namespace},
-            role_ref={"api_group": _RBAC, "kind": "Role", "name": inside},
+            role_ref={"api_group": RBAC, "kind": "Role", "name": inside},
             subjects=[group],
             opts=self.child([role, *after]),
         )
@@ -114,12 +110,12 @@ class Training(Component):
             name,
             metadata={"name": outside},
             rules=[
-                {"api_groups": ["trainer.kubeflow.org"], "resources": ["clustertrainingruntimes"], "verbs": _READ},
+                {"api_groups": ["trainer.kubeflow.org"], "resources": ["clustertrainingruntimes"], "verbs": READ},
                 {
                     "api_groups": ["kueue.x-k8s.io"],
                     "resources": ["clusterqueues"],
                     "resource_names": [namespace],
-                    "verbs": _READ,
+                    "verbs": READ,
                 },
             ],
             opts=self.child(),
@@ -127,7 +123,7 @@ class Training(Component):
         k8s.rbac.v1.ClusterRoleBinding(
             name,
             metadata={"name": outside},
-            role_ref={"api_group": _RBAC, "kind": "ClusterRole", "name": outside},
+            role_ref={"api_group": RBAC, "kind": "ClusterRole", "name": outside},
             subjects=[group],
             opts=self.child([cluster_role]),
         )
