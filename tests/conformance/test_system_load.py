@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from eks_gpu.plan.cluster.system_nodes import CHART_LOADS, PROMETHEUS_MIB
-from eks_gpu.spec.triton import memory_mib
+from eks_gpu.spec.quantities import memory_mib
 from eks_gpu_sandbox.helm.charts import parse_manifests
 from eks_gpu_sandbox.programs import program_path
 from tests.support.mocks import named

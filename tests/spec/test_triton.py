@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from eks_gpu.spec.triton import cpu_millis, memory_mib
+from eks_gpu.spec.quantities import cpu_millis, memory_mib
 from tests.support.triton import service_spec
 
 

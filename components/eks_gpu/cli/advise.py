@@ -25,7 +25,7 @@ from eks_gpu.plan.pools.advice import (
     suggest_across_nodes,
 )
 from eks_gpu.spec.hardware import Architecture
-from eks_gpu.spec.triton import cpu_millis, memory_mib
+from eks_gpu.spec.quantities import cpu_millis, memory_mib
 
 _ROWS = 10
 _TRADE_OFFS = {

@@ -9,7 +9,7 @@ from eks_gpu.spec.base import Choice, Spec
 from eks_gpu.spec.encryption import LogRetentionDays
 from eks_gpu.spec.field_types import Cidr, KubernetesVersion, Name, Namespace, PolicyArn, PrincipalArn, shaped
 from eks_gpu.spec.pool import InstanceTypeName, NodeRange
-from eks_gpu.spec.triton import Cpu, Memory
+from eks_gpu.spec.quantities import Cpu, Memory
 
 ClusterName = Annotated[
     str, shaped(r"[0-9A-Za-z][A-Za-z0-9_-]{0,99}", "a cluster name: at most 100 letters, digits, - and _")

@@ -91,3 +91,5 @@ PolicyArn = Annotated[
         "the ARN of an IAM policy, such as arn:aws:iam::111122223333:policy/name",
     ),
 ]
+Region = Annotated[str, shaped(r"[a-z]{2}(-[a-z]+)+-\d", "a region such as us-east-1")]
+KeyArn = Annotated[str, shaped(r"arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[\w-]+", "the ARN of a KMS key (no alias)")]

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from eks_gpu.spec.base import Choice, Spec
 from eks_gpu.spec.field_types import LabelKey, LabelValue, shaped
@@ -30,11 +30,7 @@ class Severity(Choice):
     INFO = "info"
 
 
-class _NamesSecrets(Spec):
-    model_config = ConfigDict(hide_input_in_errors=True)
-
-
-class ReceiverSpec(_NamesSecrets):
+class ReceiverSpec(Spec):
     """One place that alerts go to. It may be written as the secret's key alone."""
 
     secret: SecretKey = Field(description="The secret config key that holds the URL, or PagerDuty's routing key.")
@@ -48,7 +44,7 @@ class ReceiverSpec(_NamesSecrets):
         return {"secret": value} if isinstance(value, str) else value
 
 
-class AlertsSpec(_NamesSecrets):
+class AlertsSpec(Spec):
     """Where alerts are sent. With no receiver they show only in Alertmanager and Grafana."""
 
     slack: ReceiverSpec | None = Field(default=None, description="A Slack incoming webhook.")
@@ -67,7 +63,7 @@ class AlertsSpec(_NamesSecrets):
         return {kind: receiver for kind, receiver in kinds.items() if receiver}
 
 
-class MonitoringSpec(_NamesSecrets):
+class MonitoringSpec(Spec):
     """Prometheus, Alertmanager and Grafana."""
 
     retention_days: int = Field(default=15, ge=1, le=3650, description="How long Prometheus keeps samples.")

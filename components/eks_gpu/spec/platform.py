@@ -1,13 +1,13 @@
 """A whole stack file."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field
 
 from eks_gpu.spec.base import Choice, Spec
 from eks_gpu.spec.cluster import ClusterSpec
 from eks_gpu.spec.encryption import StackKeyArn
-from eks_gpu.spec.field_types import Name, PolicyArn, shaped
+from eks_gpu.spec.field_types import Name, PolicyArn, Region
 from eks_gpu.spec.install import InstallSpec
 from eks_gpu.spec.monitoring import MonitoringSpec
 from eks_gpu.spec.network import NetworkSpec
@@ -35,9 +35,7 @@ class BudgetSpec(Spec):
 class PlatformSpec(Spec):
     """One environment's GPU platform."""
 
-    region: Annotated[str, shaped(r"[a-z]{2}(-[a-z]+)+-\d", "a region such as us-east-1")] = Field(
-        description="The AWS region, such as us-east-1."
-    )
+    region: Region = Field(description="The AWS region, such as us-east-1.")
     environment: Environment = Field(description="Sets defaults and strictness.")
     network: NetworkSpec = Field(default_factory=NetworkSpec, description="A new VPC, or an existing one.")
     cluster: ClusterSpec = Field(default_factory=ClusterSpec, description="The EKS cluster.")

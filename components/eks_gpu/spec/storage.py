@@ -8,8 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from eks_gpu.core.spelling import letters, quoted
 from eks_gpu.spec.base import Choice, Spec
-from eks_gpu.spec.field_types import Namespace, Zone, shaped
-from eks_gpu.spec.triton import KeyArn, Region
+from eks_gpu.spec.field_types import KeyArn, Namespace, Region, Zone, shaped
 
 # No comma, which would end a mount option, and none of IAM's wildcards.
 _S3_PREFIX = re.compile(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])((?:/[\w!.'()=+@-]+)*)/*", re.ASCII)

@@ -1,20 +1,17 @@
 """The `triton` key: a model repository, served from one pool."""
 
 import re
-from decimal import Decimal
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from eks_gpu.core.spelling import letters
 from eks_gpu.spec.base import Choice, Spec, TakesNumbers
-from eks_gpu.spec.field_types import Name, Namespace, shaped
+from eks_gpu.spec.field_types import KeyArn, Name, Namespace, Region, shaped
 from eks_gpu.spec.https import HttpsSpec
 from eks_gpu.spec.mounts import MountPath
+from eks_gpu.spec.quantities import Cpu, Memory
 
-_CPU = re.compile(r"(\d+)m|(\d+(?:\.\d{1,3})?)")
-_MEMORY = re.compile(r"(\d+(?:\.\d+)?) ?([MGT]i?)B?")
-_BYTES = {"M": 10**6, "G": 10**9, "T": 10**12, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 _S3_URL = re.compile(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])((?:/[\w!.'()=+@,-]+)*)/*")
 _IN_A_MODEL = re.compile(r"(/[^/]+)?(/config\.pbtxt|/\d+/model\.(onnx|plan|pt|py|json))$")
 _IN_THE_DEFAULT_IMAGE = ("tensorrt", "trt", "onnx", "onnxruntime", "pytorch", "torch", "openvino", "python", "ensemble")
@@ -24,36 +21,6 @@ CREDENTIAL = re.compile(
     r"\bhf_[A-Za-z0-9]{30,}|\b(AKIA|ASIA)[A-Z0-9]{16}\b|\bnvapi-[\w-]{30,}|\bgh[pousr]_[A-Za-z0-9]{30,}"
     r"|\bsk-[\w-]{30,}|PRIVATE KEY-----|://[^/\s:@]*:(?!\$\()[^/\s@]+@"
 )
-
-
-def cpu_millis(quantity: str) -> int:
-    match = _CPU.fullmatch(quantity)
-    millis = 0 if match is None else int(match[1] or Decimal(match[2]) * 1000)
-    if millis == 0:
-        raise ValueError(f"{quantity!r} is not an amount of CPU. Write cores (2 or 0.5) or millicores (500m).")
-    return millis
-
-
-def memory_mib(quantity: str) -> int:
-    match = _MEMORY.fullmatch(quantity)
-    mib = 0 if match is None else int(Decimal(match[1]) * _BYTES[match[2]] / 2**20)
-    if mib == 0:
-        raise ValueError(f"{quantity!r} is not an amount of memory. Write it with a unit, such as 8Gi or 512Mi.")
-    return mib
-
-
-def _cpu(quantity: str) -> str:
-    cpu_millis(quantity)
-    return quantity
-
-
-def _memory(quantity: str) -> str:
-    memory_mib(quantity)
-    return quantity
-
-
-def _number_as_text(value: object) -> object:
-    return str(value) if isinstance(value, int | float) else value
 
 
 def _unambiguous_text(value: object) -> object:
@@ -117,8 +84,6 @@ def _config_key(value: str) -> str:
 
 
 Text = Annotated[str, BeforeValidator(_unambiguous_text)]
-Cpu = Annotated[str, TakesNumbers, BeforeValidator(_number_as_text), AfterValidator(_cpu)]
-Memory = Annotated[str, TakesNumbers, BeforeValidator(_number_as_text), AfterValidator(_memory)]
 VariableName = Annotated[
     str, shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name: letters, digits and underscores, starting with no digit")
 ]
@@ -136,8 +101,6 @@ Image = Annotated[
         "an image reference such as registry.example.com/team/triton:26.10-py3",
     ),
 ]
-Region = Annotated[str, shaped(r"[a-z]{2}(-[a-z]+)+-\d", "a region such as us-east-1")]
-KeyArn = Annotated[str, shaped(r"arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[\w-]+", "the ARN of a KMS key (no alias)")]
 
 
 class Backend(Choice):

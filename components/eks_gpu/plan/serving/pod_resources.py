@@ -10,7 +10,8 @@ from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.plan.pools.sharing import Slot
 from eks_gpu.plan.serving.pod_disk import PodDisk
 from eks_gpu.plan.serving.weights import Weights
-from eks_gpu.spec.triton import Backend, TritonSpec, cpu_millis, memory_mib
+from eks_gpu.spec.quantities import cpu_millis, memory_mib
+from eks_gpu.spec.triton import Backend, TritonSpec
 
 # Defaults leave a tenth of the node for DaemonSets that eks-gpu does not know of, such as a log shipper.
 _USED = 0.9

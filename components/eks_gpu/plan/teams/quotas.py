@@ -18,7 +18,7 @@ from eks_gpu.plan.pools.pool import PoolPlan
 from eks_gpu.plan.roles import check_policies
 from eks_gpu.spec.cluster import Allowance, TeamSpec
 from eks_gpu.spec.pool import Taint
-from eks_gpu.spec.triton import cpu_millis, memory_mib
+from eks_gpu.spec.quantities import cpu_millis, memory_mib
 
 SHARED_QUOTA = "cpu-memory-disk"
 SERVICE_ACCOUNT = "eks-gpu-team"  # of a team with `policies`
