@@ -103,7 +103,11 @@ def test_the_load_balancer_gets_in_from_each_of_its_subnets():
 
 def test_prometheus_scrapes_the_openai_port_from_wherever_it_runs():
     keys = {"allowFrom": [], "backend": "vllm", "api": "openai", "apiKey": "key"}
-    for url, namespace in [("http://main.metrics.svc:9090", "metrics"), ("https://prom.example.com", "monitoring")]:
+    for url, namespace in [
+        ("http://main.metrics.svc:9090", "metrics"),
+        ("http://Main.Metrics.svc:9090", "metrics"),
+        ("https://prom.example.com", "monitoring"),
+    ]:
         assert open_ports(rules_of(url, **keys), namespace=namespace, labels=PROMETHEUS) == {9000}
 
 

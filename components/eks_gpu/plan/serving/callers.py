@@ -67,7 +67,8 @@ def check_callers(
 
 
 def _namespace_in(prometheus_url: str | None) -> str:
-    address = re.match(r"https?://[a-z0-9-]+\.([a-z0-9-]+)(\.svc(\.[a-z0-9.-]+)?)?([:/]|$)", prometheus_url or "")
+    url = (prometheus_url or "").lower()  # DNS ignores case
+    address = re.match(r"https?://[a-z0-9-]+\.([a-z0-9-]+)(\.svc(\.[a-z0-9.-]+)?)?([:/]|$)", url)
     return address[1] if address else PROMETHEUS_STACK.namespace
 
 
