@@ -31,6 +31,7 @@ def record(program: Callable[[], object], *, account: Account, project: str, sta
         settings.set_root_resource(pulumi.Resource.__new__(pulumi.Resource))
         mocks.set_mocks(monitor.mocks, project, stack, preview=False, monitor=monitor, organization="organization")
         settings.ROOT.set(None)
+        settings.SETTINGS.outputs = set()  # set_mocks keeps those of an earlier program that failed
         await run_in_stack(run_program)
 
     contextvars.copy_context().run(asyncio.run, run())
