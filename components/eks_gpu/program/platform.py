@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from eks_gpu.core.findings import Report
-from eks_gpu.core.names import STORAGE_CLASS
+from eks_gpu.core.names import GUEST_STORAGE_CLASS, STORAGE_CLASS
 from eks_gpu.core.versions import (
     AUTOSCALER,
     EFA_PLUGIN,
@@ -42,7 +41,6 @@ from eks_gpu.resources.addons.karpenter import Karpenter
 from eks_gpu.resources.addons.karpenter_guard import guard_karpenter
 from eks_gpu.resources.addons.secret_values import with_secrets
 from eks_gpu.resources.cluster.cluster import Cluster
-from eks_gpu.resources.cluster.existing import STORAGE_CLASS as GUEST_STORAGE_CLASS
 from eks_gpu.resources.cluster.existing import ExistingCluster
 from eks_gpu.resources.cluster.handle import ClusterHandle
 from eks_gpu.resources.component import Component, heeded
@@ -133,24 +131,22 @@ class GpuPlatform(Component):
         name, plan, spec = self._prefix, self._plan, self._plan.spec
         shared: dict[str, Any] = {"region": spec.region, "environment": spec.environment, "tags": plan.tags}
         self.network = Network(name, spec.network, opts=self.child(), _plan=plan.network, **shared)
-        own_cluster = partial(
-            Cluster,
-            name,
-            spec.cluster,
-            subnets=self.network.subnets,
-            egress=self.network.egress,
-            permissions_boundary=spec.permissions_boundary,
-            kms_key=spec.kms_key,
-            account=account,
-            opts=self.child(),
-            _plan=plan.storage.without_drivers(plan.cluster),
-            _vpc_id=self.network.vpc_id,
-            **shared,
-        )
         if account.cluster:
             self.cluster = ExistingCluster(name, plan, account.cluster, subnets=self.network.subnets, opts=self.child())
         else:
-            self.cluster = own_cluster()
+            self.cluster = Cluster(
+                name,
+                spec.cluster,
+                subnets=self.network.subnets,
+                egress=self.network.egress,
+                permissions_boundary=spec.permissions_boundary,
+                kms_key=spec.kms_key,
+                account=account,
+                opts=self.child(),
+                _plan=plan.storage.without_drivers(plan.cluster),
+                _vpc_id=self.network.vpc_id,
+                **shared,
+            )
         handle, karpenter = self.cluster.handle, None
         if KARPENTER.name in self._addons:
             karpenter = Karpenter(f"{name}-karpenter", self._addons, handle, self.child())
