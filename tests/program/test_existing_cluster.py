@@ -8,7 +8,7 @@ import pytest
 
 from eks_gpu.core.findings import RefusedError
 from eks_gpu.offline.stand_ins import StandIns
-from tests.support.mocks import declare_platform, named, the
+from tests.support.mocks import declare_platform, named, the, waits_for
 
 LABELS = {"release": "metrics"}
 URL = "http://prometheus-operated.metrics.svc:9090"
@@ -67,6 +67,24 @@ def test_every_namespace_is_the_stacks_own_so_that_a_destroy_removes_it(guest):
     made = {one.inputs["metadata"]["name"] for one in named(guest, "Namespace")}
 
     assert {one.inputs["namespace"] for one in named(guest, "Release")} - made == {"kube-system"}
+
+
+def test_so_are_those_of_the_optional_charts():
+    across_nodes = {"pool": "p", "backend": "vllm", "api": "openai", "models": "s3://acme-models/llm"}
+    across_nodes |= {"nodes": 2, "gpus": 8}
+    team = {"roles": ["arn:aws:iam::210987654321:role/a"], "pools": {"p": 8}}
+    guest = declare_platform(
+        cluster={"existing": "shared", "teams": {"a": team}},
+        install={"training": True, "kserve": True},
+        gpuPools={"p": {"instanceType": "p4d.24xlarge", "fabric": "efa", "nodes": 4}},
+        triton={"llm": across_nodes},
+    )
+    made = {one.inputs["metadata"]["name"]: one for one in named(guest, "Namespace")}
+
+    assert {"kueue-system", "kubeflow-system", "lws-system", "cert-manager", "kserve"} <= made.keys()
+    for release in named(guest, "Release"):
+        home = release.inputs["namespace"]
+        assert home == "kube-system" or made[home].urn in waits_for(guest, release), release.name
 
 
 def test_our_prometheus_gets_a_storage_class_that_is_not_the_clusters_default():

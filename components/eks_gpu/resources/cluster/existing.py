@@ -6,7 +6,7 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from eks_gpu.core.names import GUEST_STORAGE_CLASS
-from eks_gpu.core.versions import CERT_MANAGER, KEDA, KSERVE, PROMETHEUS_STACK
+from eks_gpu.core.versions import GPU_OPERATOR, PROMETHEUS_STACK
 from eks_gpu.plan.account import FoundCluster
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.resources.cluster.cluster import Cluster
@@ -15,6 +15,8 @@ from eks_gpu.resources.cluster.kubeconfig import kubeconfig
 from eks_gpu.resources.cluster.provider import cluster_provider
 from eks_gpu.resources.cluster.storage_class import ebs_storage_class
 from eks_gpu.resources.component import Component
+
+_MADE_ELSEWHERE = {"kube-system", GPU_OPERATOR.namespace, PROMETHEUS_STACK.namespace}
 
 
 class ExistingCluster(Cluster):
@@ -45,13 +47,13 @@ class ExistingCluster(Cluster):
         )
         self.ready_for_nodes, self.ready_for_pods = [], []
         # Helm would leave behind a namespace that it had made.
-        for chart in (chart for chart in (KEDA, CERT_MANAGER, KSERVE) if chart.name in plan.addons):
+        for home in sorted({one.addon.chart.namespace for one in plan.addons.values()} - _MADE_ELSEWHERE):
             metadata: k8s.meta.v1.ObjectMetaArgsDict = {
-                "name": chart.namespace,
+                "name": home,
                 "labels": {"pod-security.kubernetes.io/enforce": "baseline"},
             }
             namespace = k8s.core.v1.Namespace(
-                f"{name}-{chart.namespace}", metadata=metadata, opts=self.child(provider=self.provider)
+                f"{name}-{home}", metadata=metadata, opts=self.child(provider=self.provider)
             )
             self.ready_for_pods.append(namespace)
         if PROMETHEUS_STACK.name in plan.addons:
