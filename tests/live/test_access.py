@@ -7,10 +7,10 @@ import pytest
 from eks_gpu.live.bench.keys import key_header
 from eks_gpu.live.bench.runs import BenchError
 from eks_gpu.live.doctor.network_policy import check_network_policy
+from eks_gpu.live.kube import connection
+from eks_gpu.live.kube.api import Kubernetes
 from eks_gpu.live.results import UnansweredError
-from eks_gpu.live.verify import connection
 from eks_gpu.live.verify.access import check_access
-from eks_gpu.live.verify.api import Kubernetes
 from eks_gpu.plan.serving.callers import ingress_rules
 from tests.support.findings import planned
 from tests.support.https import CERTIFICATE, TOKENS, exposed

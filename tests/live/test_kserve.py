@@ -6,8 +6,8 @@ import json
 
 import pytest
 
+from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.doctor.existing.kserve import check_kserve as doctor
-from eks_gpu.live.doctor.existing.workloads import Inhabitants
 from eks_gpu.live.results import Status
 from eks_gpu.live.verify.kserve import check_kserve as verify
 from tests.live.doctor.test_existing_cluster import CRDS, Api, workload

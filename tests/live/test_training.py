@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.doctor.existing.training import training_clashes
-from eks_gpu.live.doctor.existing.workloads import Inhabitants
-from eks_gpu.live.doctor.training import check_training_off
+from eks_gpu.live.doctor.training import check_doomed_jobs
 from eks_gpu.live.results import Status, UnansweredError
 from eks_gpu.live.verify.training import check_training
 from eks_gpu.plan.training.queues import cluster_queue_spec
@@ -82,9 +82,9 @@ def diagnosed(monkeypatch, api, **keys):
             raise UnansweredError("It does not answer.")
         return api
 
-    monkeypatch.setattr("eks_gpu.live.verify.connection.connect_to_stack", connect)
+    monkeypatch.setattr("eks_gpu.live.kube.connection.connect_to_stack", connect)
     plan, _ = planned(**research(**{"teams": {name: team({"train": 8}) for name in ("vision", "speech")}} | keys))
-    results = check_training_off(SimpleNamespace(region="us-east-1", settings=None), plan, cluster="ours")
+    results = check_doomed_jobs(SimpleNamespace(region="us-east-1", settings=None), plan, cluster="ours")
     return [(one.status, *one.commands) for one in results]
 
 

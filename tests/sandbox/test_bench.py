@@ -10,7 +10,7 @@ from eks_gpu.cli import main
 from eks_gpu.live.bench import load_pod
 from eks_gpu.live.bench.runs import BenchError, Endpoint
 from eks_gpu.live.bench.tools import AIPERF
-from eks_gpu.live.verify.connection import connect_with
+from eks_gpu.live.kube.connection import connect_with
 from eks_gpu_sandbox.serving.triton import local_ports
 from tests.support.bench import pasted, reviewed
 from tests.support.cluster import eventually

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from eks_gpu.cli import main
-from eks_gpu.live.verify.triton import SIMULATED_ANNOTATION
+from eks_gpu.live.kube.triton_pods import SIMULATED_ANNOTATION
 from eks_gpu_sandbox.kube.api import Api, reference
 from eks_gpu_sandbox.simulation import simulator
 from tests.support.account import fake_aws_cli, having, run_json

@@ -6,7 +6,7 @@ import time
 import pytest
 import urllib3
 
-from eks_gpu.live.verify.triton import why_simulated
+from eks_gpu.live.kube.triton_pods import why_simulated
 from eks_gpu_sandbox.errors import SandboxError
 from eks_gpu_sandbox.kube.api import dig, has_condition, reference
 from eks_gpu_sandbox.kube.rollout import await_rollout

@@ -3,7 +3,7 @@
 import pytest
 
 from eks_gpu import GpuPoolSpec
-from eks_gpu.live.verify.connection import connect_with
+from eks_gpu.live.kube.connection import connect_with
 from eks_gpu.live.verify.teams import check_team
 from eks_gpu.plan.pools.pool import planned_pools
 from eks_gpu.spec.cluster import Allowance, TeamSpec

@@ -81,10 +81,10 @@ def one_pod(
     # Slow to import, and of no use to --url.
     from eks_gpu.live.bench.keys import key_header
     from eks_gpu.live.bench.load_pod import load_pod, pod_to_test
+    from eks_gpu.live.kube.api import name_of
+    from eks_gpu.live.kube.connection import connect_to_stack, connect_with
     from eks_gpu.live.results import UnansweredError
     from eks_gpu.live.session import ProviderSettings
-    from eks_gpu.live.verify.api import name_of
-    from eks_gpu.live.verify.connection import connect_to_stack, connect_with
 
     try:
         if kubeconfig or context:

@@ -11,11 +11,11 @@ from eks_gpu.cli.output import CommandError, print_error
 from eks_gpu.cli.results import JsonOption, report
 from eks_gpu.cli.signals import stops_unwind
 from eks_gpu.cli.stacks import StackArgument, accepted
+from eks_gpu.live.kube.api import Kubernetes
+from eks_gpu.live.kube.connection import connect_to_stack, connect_with
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import ProviderSettings
 from eks_gpu.live.verify import compare
-from eks_gpu.live.verify.api import Kubernetes
-from eks_gpu.live.verify.connection import connect_to_stack, connect_with
 from eks_gpu.live.verify.nccl import cost_of, obstacle, run_nccl
 from eks_gpu.plan.cluster.control_plane import cluster_name
 from eks_gpu.plan.platform import PlatformPlan

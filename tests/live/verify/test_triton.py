@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from eks_gpu.live.verify.set_definition import SET_CRD
+from eks_gpu.live.kube.set_definition import SET_CRD
 from eks_gpu.live.verify.triton import check_triton
 from tests.support.groups import ACROSS, EFA_POOL
 from tests.support.triton import plan

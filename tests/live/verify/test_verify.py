@@ -7,9 +7,9 @@ import socket
 import pytest
 
 from eks_gpu.cli import main
+from eks_gpu.live.kube.connection import connect_to_stack
 from eks_gpu.live.results import UnansweredError
 from eks_gpu.live.session import Aws, ProviderSettings
-from eks_gpu.live.verify.connection import connect_to_stack
 from eks_gpu.live.verify.nccl import cost_of, obstacle
 from tests.support.account import CLUSTER, fake_aws_cli, moto_account, run_json, stack_with
 from tests.support.stack_files import review, stack_text
@@ -62,7 +62,7 @@ def test_it_makes_its_own_kubeconfig_with_the_stacks_identity(tmp_path, monkeypa
     (tmp_path / "bin" / "aws").write_text(f"#!/bin/sh\nprintf '{json.dumps(credential)}' \"$*\"\n")
     sent = {}
     monkeypatch.setattr(
-        "eks_gpu.live.verify.api.fetch", lambda _pool, _method, url, **options: sent.update(options, url=url)
+        "eks_gpu.live.kube.api.fetch", lambda _pool, _method, url, **options: sent.update(options, url=url)
     )
 
     connect_to_stack(CLUSTER, "us-east-1", ProviderSettings(roles=({"roleArn": "the-role"},))).text("GET", "/version")

@@ -3,9 +3,9 @@
 import base64
 
 from eks_gpu.live.bench.runs import BenchError
+from eks_gpu.live.kube.api import Kubernetes, Object
+from eks_gpu.live.kube.triton_pods import key_secret
 from eks_gpu.live.results import UnansweredError
-from eks_gpu.live.verify.access import key_secret
-from eks_gpu.live.verify.api import Kubernetes, Object
 from eks_gpu.plan.serving.api_key import KEY_VARIABLE
 
 

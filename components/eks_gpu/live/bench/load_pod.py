@@ -17,9 +17,9 @@ from eks_gpu.live.bench import errands
 from eks_gpu.live.bench.runs import BenchError
 from eks_gpu.live.bench.station import Station
 from eks_gpu.live.bench.tools import Say, Tool
+from eks_gpu.live.kube.api import Kubernetes, Object, holds, labels_of, name_of, why_not_ready
+from eks_gpu.live.kube.triton_pods import triton_pods, why_simulated
 from eks_gpu.live.results import UnansweredError
-from eks_gpu.live.verify.api import Kubernetes, Object, holds, labels_of, name_of, why_not_ready
-from eks_gpu.live.verify.triton import triton_pods, why_simulated
 from eks_gpu.plan.serving import ServicePlan
 from eks_gpu.plan.serving.callers import BENCH_LABELS
 

@@ -30,7 +30,7 @@ from eks_gpu.live.doctor.reservations import check_reservations
 from eks_gpu.live.doctor.state import State
 from eks_gpu.live.doctor.storage import check_storage
 from eks_gpu.live.doctor.stranding import check_stranding
-from eks_gpu.live.doctor.training import check_training_off
+from eks_gpu.live.doctor.training import check_doomed_jobs
 from eks_gpu.live.doctor.unrecorded import check_unrecorded
 from eks_gpu.live.doctor.vpc import check_vpc
 from eks_gpu.live.doctor.workspace import check_workspace
@@ -131,7 +131,7 @@ def _readiness(
     records = records_path(stack.project.name, stack.name, stack.name)
     yield from check_storage(aws, plan, survey, cluster=existing or cluster, records=records, root=stack.project.root)
     yield from check_network_policy(aws, plan, cluster=existing or cluster, is_ours=not existing) if live else ()
-    yield from check_training_off(aws, plan, cluster=existing or cluster) if live else ()
+    yield from check_doomed_jobs(aws, plan, cluster=existing or cluster) if live else ()
     yield from check_https(aws, plan, is_new=is_new)
     has_bucket = any(service.needs_store for service in plan.spec.triton.values())
     yield from check_kms_key(

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from functools import cache, partial
+from typing import Any
 
 from eks_gpu.core import names
+from eks_gpu.live.doctor import way_in
 from eks_gpu.live.doctor.deployed import Deployed
+from eks_gpu.live.kube.api import Kubernetes
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Aws
 from eks_gpu.plan.node_groups import NodeGroupPlan
@@ -16,29 +18,21 @@ from eks_gpu.plan.serving.groups import SET_API, SET_SUFFIX
 from eks_gpu.plan.serving.service import ServicePlan
 from eks_gpu.spec.triton import Backend
 
-if TYPE_CHECKING:
-    from eks_gpu.live.verify.api import Kubernetes
-
 
 def check_group_edits(
     aws: Aws, plan: PlatformPlan, groups: Sequence[NodeGroupPlan], live: Deployed
 ) -> Iterator[Result]:
-    @cache
-    def connect() -> "Kubernetes":
-        from eks_gpu.live.verify.connection import connect_to_stack  # Kubernetes's client is slow to import
-
-        return connect_to_stack(live.cluster["name"], aws.region, aws.settings)
-
     # The generation of a Karpenter pool with EFA depends on the account's own zones.
     zones = {group.pool: group.zones for group in groups}
     services = {
         name: replace(service, pool=replace(service.pool, zones=zones.get(service.pool.name, service.pool.zones)))
         for name, service in plan.services.items()
     }
-    return stalled_edits(connect, replace(plan, services=services), live)
+    api = cache(partial(way_in.connect, aws, live.cluster["name"]))
+    return stalled_edits(api, replace(plan, services=services), live)
 
 
-def stalled_edits(connect: Callable[[], "Kubernetes"], plan: PlatformPlan, live: Deployed) -> Iterator[Result]:
+def stalled_edits(connect: Callable[[], Kubernetes], plan: PlatformPlan, live: Deployed) -> Iterator[Result]:
     """The cluster's API is asked only about a pool that cannot simply grow by all of the new pods."""
     for service in plan.services.values():
         pool, size = service.pool, live.size(service.pool.name)
@@ -55,7 +49,7 @@ def stalled_edits(connect: Callable[[], "Kubernetes"], plan: PlatformPlan, live:
 
 
 def _room(
-    connect: Callable[[], "Kubernetes"], check: Check, plan: PlatformPlan, service: ServicePlan
+    connect: Callable[[], Kubernetes], check: Check, plan: PlatformPlan, service: ServicePlan
 ) -> Iterator[Result]:
     held, new = _at_once(connect(), service)
     if not held:
@@ -71,7 +65,7 @@ def _room(
         )
 
 
-def _at_once(api: "Kubernetes", service: ServicePlan) -> tuple[int, int]:
+def _at_once(api: Kubernetes, service: ServicePlan) -> tuple[int, int]:
     """The GPUs of the pods that will go, and of those that must be ready before that."""
     home, group = f"namespaces/{service.spec.namespace}", service.group
     if group and (found := api.find(f"/apis/apps/v1/{home}/deployments/{service.name}")):

@@ -8,6 +8,8 @@ from eks_gpu.live.doctor.deployed import Deployed
 from eks_gpu.live.doctor.edits import counted_nodes
 from eks_gpu.live.doctor.karpenter_instances import node_pool_of, orphan, pool_of
 from eks_gpu.live.doctor.stranding import check_stranding
+from eks_gpu.live.doctor.way_in import connect
+from eks_gpu.live.kube.api import items_at
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Answer, Aws
 from eks_gpu.plan.platform import PlatformPlan
@@ -36,11 +38,8 @@ def check_karpenter_pools(
 
 
 def _running_node_pools(aws: Aws, cluster: str) -> list[Answer]:
-    from eks_gpu.live.verify.connection import connect_to_stack  # Kubernetes's client is slow to import
-
-    api = connect_to_stack(cluster, aws.region, aws.settings)
-    listed = api.find(f"/apis/{API_VERSIONS['NodePool']}/nodepools?labelSelector={names.POOL_LABEL}")
-    return list(listed["items"]) if listed else []
+    path = f"/apis/{API_VERSIONS['NodePool']}/nodepools?labelSelector={names.POOL_LABEL}"
+    return items_at(connect(aws, cluster), path)
 
 
 def _edits(plan: PlatformPlan, pools: Sequence[KarpenterPool], live: Deployed) -> Iterator[Result]:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import yaml
 
+from eks_gpu.live.doctor.way_in import connect
+from eks_gpu.live.kube.enforcers import other_enforcer, vpc_cni_enforces
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Aws
 from eks_gpu.plan.cluster.addon_configuration import CNI
@@ -19,20 +21,16 @@ def check_network_policy(aws: Aws, plan: PlatformPlan, *, cluster: str, is_ours:
     if is_ours:
         yield from check.attempt(_coming_change(aws, check, plan))
     elif relies_on_policies(plan.spec):
-        yield from check.attempt(check_enforcement(aws, check))
+        yield from check.attempt(_enforcement(aws, check))
 
 
-def check_enforcement(aws: Aws, check: Check) -> Iterator[Result]:
+def _enforcement(aws: Aws, check: Check) -> Iterator[Result]:
     """The check's subject is the cluster's name."""
     if _addon_enforces(aws, check.subject):
         yield check.ok(f"The add-on {CNI} enforces NetworkPolicies.")
         return
-    # Slow to import, and seldom needed.
-    from eks_gpu.live.verify.connection import connect_to_stack
-    from eks_gpu.live.verify.enforcers import other_enforcer, vpc_cni_enforces
-
     try:
-        api = connect_to_stack(check.subject, aws.region, aws.settings)
+        api = connect(aws, check.subject)
         enforcer = "The VPC CNI" if vpc_cni_enforces(api) else other_enforcer(api)
     except UnansweredError as error:
         yield check.warning(

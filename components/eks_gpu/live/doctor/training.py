@@ -2,27 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
 
+from eks_gpu.live.doctor.way_in import connect
+from eks_gpu.live.kube.api import Kubernetes, items_at
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Aws
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.training.queues import COHORT, KUEUE_API
 from eks_gpu.plan.training.runtimes import TRAINER_API
 
-if TYPE_CHECKING:
-    from eks_gpu.live.verify.api import Kubernetes
-
 _CHECK = Check("training", "install.training")
 
 
-def check_training_off(aws: Aws, plan: PlatformPlan, *, cluster: str) -> Iterator[Result]:
+def check_doomed_jobs(aws: Aws, plan: PlatformPlan, *, cluster: str) -> Iterator[Result]:
     """Only the cluster knows which teams had a queue. A stack that never had one need not be able to reach it."""
 
     def results() -> Iterator[Result]:
-        from eks_gpu.live.verify.connection import connect_to_stack  # Kubernetes's client is slow to import
-
-        yield from doomed_jobs(connect_to_stack(cluster, aws.region, aws.settings), plan)
+        yield from _doomed_jobs(connect(aws, cluster), plan)
 
     if "training" in plan.spec.install.model_fields_set and not plan.spec.install.training:
         yield from _CHECK.attempt(results())
@@ -31,13 +27,10 @@ def check_training_off(aws: Aws, plan: PlatformPlan, *, cluster: str) -> Iterato
             yield from results()
 
 
-def doomed_jobs(api: "Kubernetes", plan: PlatformPlan) -> Iterator[Result]:
-    def items(path: str) -> list[dict[str, Any]]:
-        return list((api.find(f"/apis/{path}") or {"items": []})["items"])
-
+def _doomed_jobs(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
     queues = {
         one["metadata"]["name"]
-        for one in items(f"{KUEUE_API}/clusterqueues")
+        for one in items_at(api, f"/apis/{KUEUE_API}/clusterqueues")
         if one["spec"].get("cohortName") == COHORT
     }
     # A team that goes takes its jobs along. On a shared cluster, the other queues may be another stack's.
@@ -48,7 +41,7 @@ def doomed_jobs(api: "Kubernetes", plan: PlatformPlan) -> Iterator[Result]:
     # Kueue takes its finalizer off when a job ends, but no longer looks once the job's team has no queue.
     holding = [
         f"kubectl -n {workload['namespace']} delete {owner['kind'].lower()} {owner['name']}"
-        for workload in (one["metadata"] for one in items(f"{KUEUE_API}/workloads"))
+        for workload in (one["metadata"] for one in items_at(api, f"/apis/{KUEUE_API}/workloads"))
         for owner in workload.get("ownerReferences", ())
         if workload["namespace"] in going and workload.get("finalizers") and (stays or owner["kind"] == "Job")
     ]
@@ -59,7 +52,7 @@ def doomed_jobs(api: "Kubernetes", plan: PlatformPlan) -> Iterator[Result]:
         )
     if stays:
         return
-    if jobs := items(f"{TRAINER_API}/trainjobs"):
+    if jobs := items_at(api, f"/apis/{TRAINER_API}/trainjobs"):
         titles = [f"{job['metadata']['namespace']}/{job['metadata']['name']}" for job in jobs]
         yield _CHECK.warning(
             f"`pulumi up` deletes every TrainJob, running or not. There are {len(titles)}: {', '.join(titles[:5])}.",

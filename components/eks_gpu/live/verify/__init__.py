@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from eks_gpu.core.names import POOL_LABEL
+from eks_gpu.live.kube.api import Kubernetes, Object, labels_of, name_of
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.verify.access import check_access
-from eks_gpu.live.verify.api import Kubernetes, Object, labels_of, name_of
 from eks_gpu.live.verify.https import check_https
 from eks_gpu.live.verify.karpenter import check_karpenter
 from eks_gpu.live.verify.kserve import check_kserve

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from eks_gpu.core.versions import PROMETHEUS_STACK
+from eks_gpu.live.kube.api import Kubernetes, Object, name_of
+from eks_gpu.live.kube.enforcers import other_enforcer
+from eks_gpu.live.kube.triton_pods import key_secret, triton_pods
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, Object, name_of
-from eks_gpu.live.verify.enforcers import other_enforcer
 from eks_gpu.live.verify.token_checks import check_token_support
-from eks_gpu.live.verify.triton import triton_pods
 from eks_gpu.plan.addons.alertmanager import POLICY_NAME
 from eks_gpu.plan.cluster.network_policy import relies_on_policies
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.serving import ServicePlan
-from eks_gpu.plan.serving.api_key import KEY_VARIABLE, KSERVE_FRONTENDS, key_flags
+from eks_gpu.plan.serving.api_key import KSERVE_FRONTENDS, key_flags
 from eks_gpu.plan.serving.callers import NAMESPACE_LABEL
 from eks_gpu.plan.serving.https import trusts_own_controller
 
@@ -35,14 +35,6 @@ def check_access(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
     if relies_on_policies(plan.spec) and PROMETHEUS_STACK.name in plan.addons:
         check = Check("policy", POLICY_NAME)
         yield from check.attempt(_policy(api, check, PROMETHEUS_STACK.namespace, None))
-
-
-def key_secret(pod: Object) -> str | None:
-    """The name of the Secret that the pod's key comes from."""
-    for variable in pod["spec"]["containers"][0].get("env") or ():
-        if variable["name"] == KEY_VARIABLE:
-            return str(variable.get("valueFrom", {}).get("secretKeyRef", {}).get("name") or "") or None
-    return None
 
 
 def _key(api: Kubernetes, check: Check, service: ServicePlan) -> Iterator[Result]:

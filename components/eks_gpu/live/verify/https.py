@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from eks_gpu.live.kube.api import Kubernetes, Object
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, Object
 from eks_gpu.plan.serving.https import Https
 from eks_gpu.plan.serving.service import ServicePlan
 

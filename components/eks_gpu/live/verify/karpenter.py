@@ -7,8 +7,8 @@ from kubernetes.utils import parse_quantity
 
 from eks_gpu.core import names
 from eks_gpu.core.versions import KARPENTER
+from eks_gpu.live.kube.api import Kubernetes, Object, condition, holds, items_at, labels_of, name_of, why_not_ready
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, Object, condition, holds, labels_of, name_of, why_not_ready
 from eks_gpu.observability.karpenter_alerts import START_MINUTES
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.pools.karpenter import API_VERSIONS, NODE_POOL_LABEL, KarpenterPool, karpenter_pool
@@ -27,7 +27,7 @@ def check_karpenter(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
         return
     if KARPENTER.name in plan.addons:
         yield _controller(api)
-    objects = {kind: (api.find(path) or {}).get("items", []) for kind, path in _LISTS.items()}
+    objects = {kind: items_at(api, path) for kind, path in _LISTS.items()}
     for nodes in pools:
         # By label, since an object's name depends on the account's zones and on an existing cluster's version.
         own = {

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from eks_gpu.core.versions import KSERVE
+from eks_gpu.live.kube.api import Kubernetes, Object, condition, holds, items_at, name_of, why_not_ready
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, Object, condition, holds, name_of, why_not_ready
 from eks_gpu.plan.kserve import GROUP, SERVICE_LABEL, RuntimePlan
 from eks_gpu.plan.platform import PlatformPlan
 
@@ -17,7 +17,7 @@ def check_kserve(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
     yield _controller(api)
     for runtime in plan.runtimes.values():
         yield _runtime(api, runtime)
-    for service in (api.find(f"/apis/{GROUP}/v1beta1/inferenceservices") or {}).get("items", ()):
+    for service in items_at(api, f"/apis/{GROUP}/v1beta1/inferenceservices"):
         yield from _service(api, service, plan)
 
 

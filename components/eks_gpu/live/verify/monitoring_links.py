@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from urllib.parse import urlencode
 
 from eks_gpu.core.versions import PROMETHEUS_STACK
+from eks_gpu.live.kube.api import Kubernetes, name_of
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, name_of
 from eks_gpu.live.verify.prometheus import OWN_PROMETHEUS, ask
 from eks_gpu.plan.addons.grafana_sign_on import DISCOVERY_CONTAINER
 from eks_gpu.plan.addons.managed_prometheus import QUEUE

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from eks_gpu.core.registries import NO_MIRROR, Mirror
 from eks_gpu.core.versions import NCCL_TESTS_GPUS
+from eks_gpu.live.kube.api import Kubernetes, Object, condition, holds, labels_of, name_of, why_not_ready
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.verify.api import Kubernetes, Object, condition, holds, labels_of, name_of, why_not_ready
 from eks_gpu.plan.pools.nccl import DEADLINE_MINUTES, NODES, nccl_manifests
 from eks_gpu.plan.pools.pool import PoolPlan
 

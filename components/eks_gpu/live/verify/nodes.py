@@ -6,8 +6,8 @@ from kubernetes.utils import parse_quantity
 
 from eks_gpu.core import names
 from eks_gpu.core.versions import GPU_OPERATOR
+from eks_gpu.live.kube.api import Object, condition, holds, labels_of, name_of
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Object, condition, holds, labels_of, name_of
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.pools.cpu_pool import CpuPoolPlan
 from eks_gpu.plan.pools.pool import PoolPlan

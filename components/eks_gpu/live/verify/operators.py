@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from eks_gpu.core.versions import GPU_OPERATOR
+from eks_gpu.live.kube.api import Kubernetes, Object, condition, holds, labels_of, name_of, why_not_ready
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, Object, condition, holds, labels_of, name_of, why_not_ready
 from eks_gpu.live.verify.nodes import nodes_of
 from eks_gpu.plan.addons import platform_namespaces
 from eks_gpu.plan.addons.cluster_policy import CLUSTER_POLICY, refusal

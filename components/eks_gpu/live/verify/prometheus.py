@@ -6,11 +6,11 @@ from urllib.parse import urlencode
 
 import urllib3
 
+from eks_gpu.live.kube.api import Kubernetes, Object, fetch, holds, name_of, parsed
+from eks_gpu.live.kube.triton_pods import triton_pods, why_simulated
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.verify.api import Kubernetes, Object, fetch, holds, name_of, parsed
 from eks_gpu.live.verify.nodes import nodes_of
 from eks_gpu.live.verify.operators import daemons_for
-from eks_gpu.live.verify.triton import triton_pods, why_simulated
 from eks_gpu.plan.addons.gpu_operator import DCGM_EXPORTER
 from eks_gpu.plan.addons.prometheus_stack import PROMETHEUS_URL
 from eks_gpu.plan.platform import PlatformPlan

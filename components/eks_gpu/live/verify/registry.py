@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from eks_gpu.live.kube.api import Kubernetes, name_of
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, name_of
 from eks_gpu.plan.platform import PlatformPlan
 
 _SHARED = ("kube-system", "default")  # with EKS's add-ons, and with others' pods

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterator
 
+from eks_gpu.live.kube.api import Kubernetes, name_of
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, name_of
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.storage.claims import STORAGE_LABEL
 from eks_gpu.plan.storage.volume import VolumePlan

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from kubernetes.utils import parse_quantity
 
 from eks_gpu.core import names
+from eks_gpu.live.kube.api import Kubernetes, Object, name_of
+from eks_gpu.live.kube.workloads import untolerated
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.verify.api import Kubernetes, Object, name_of
 from eks_gpu.plan.pools.base import BasePoolPlan
 from eks_gpu.plan.teams.guards import GUARDS, RECHECK_ANNOTATION, WORKLOADS
 from eks_gpu.plan.teams.quotas import SERVICE_ACCOUNT, SHARED_QUOTA, TeamPlan
-from eks_gpu.spec.pool import Taint
 
 _REFUSAL = re.compile(r"'eks-gpu-teams-[\w-]+' denied request: (.+?)\.*$", re.DOTALL)
 
@@ -80,18 +80,9 @@ def _misfit(pod: Object, pool: BasePoolPlan) -> str | None:
         return f"asks for {min(missing)}, which the pool {pool.name} does not offer"
     # EKS gives a pod a toleration for each extended resource that it asks for.
     tolerations = [*pod.get("tolerations", []), *({"key": name, "operator": "Exists"} for name in asked)]
-    for taint in pool.taints:
-        if taint.effect != "PreferNoSchedule" and not any(_tolerates(one, taint) for one in tolerations):
-            return f"does not tolerate {taint.key}={taint.value} on the pool {pool.name}"
+    if taints := untolerated(pool, tolerations):
+        return f"does not tolerate {taints[0].key}={taints[0].value} on the pool {pool.name}"
     return None
-
-
-def _tolerates(toleration: Object, taint: Taint) -> bool:
-    return (
-        toleration.get("key") in (None, taint.key)
-        and toleration.get("effect") in (None, taint.effect)
-        and (toleration.get("operator") == "Exists" or toleration.get("value") == taint.value)
-    )
 
 
 def _refused_today(api: Kubernetes, team: TeamPlan) -> Iterator[str]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from eks_gpu.core import names
 from eks_gpu.core.versions import KUEUE
+from eks_gpu.live.kube.api import Kubernetes, Object, condition, holds, items_at, name_of
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, Object, condition, holds, name_of
 from eks_gpu.plan.addons.kueue import DEPLOYMENT
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.teams.quotas import TeamPlan
@@ -38,7 +38,7 @@ def _kueue(api: Kubernetes) -> Iterator[Result]:
 
 def _runtimes(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
     check, planned = Check("training", "runtimes"), [one.name for one in plan_runtimes(plan.pools.values())]
-    present = set(map(name_of, _items(api, f"/apis/{TRAINER_API}/clustertrainingruntimes")))
+    present = set(map(name_of, items_at(api, f"/apis/{TRAINER_API}/clustertrainingruntimes")))
     missing = [name for name in planned if name not in present]
     yield check.failed(f"Missing: {', '.join(missing)}. {_DEPLOY}") if missing else check.ok(f"{', '.join(planned)}.")
 
@@ -57,7 +57,7 @@ def _queue(api: Kubernetes, team: TeamPlan, plan: PlatformPlan) -> Iterator[Resu
     else:
         admitted, waiting = (queue["status"].get(key, 0) for key in ("admittedWorkloads", "pendingWorkloads"))
         yield check.ok(f"Its queue is active, with {admitted} admitted and {waiting} waiting.")
-    for workload in _items(api, f"{inside}/workloads"):
+    for workload in items_at(api, f"{inside}/workloads"):
         if holds(workload, "Admitted") and not (holds(workload, "PodsReady") or holds(workload, "Finished")):
             yield check.warning(
                 f"{name_of(workload)} is admitted and lacks pods. Either its nodes are still starting, or pods outside"
@@ -97,7 +97,3 @@ def _quotas(spec: Object) -> set[tuple[str, ...]]:
         for flavor in group["flavors"]
         for one in flavor["resources"]
     }
-
-
-def _items(api: Kubernetes, path: str) -> list[Object]:
-    return list((api.find(path) or {"items": []})["items"])

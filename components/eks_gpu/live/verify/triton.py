@@ -3,24 +3,12 @@
 from collections.abc import Iterator
 
 from eks_gpu.core import names
+from eks_gpu.live.kube.api import Kubernetes, Object, condition, holds, name_of, why_not_ready
+from eks_gpu.live.kube.set_definition import outdated_definition
+from eks_gpu.live.kube.triton_pods import triton_pods, why_simulated
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, Object, condition, holds, name_of, why_not_ready
-from eks_gpu.live.verify.set_definition import outdated_definition
 from eks_gpu.plan.serving.groups import SET_API, SET_KIND, WORKER_APP
 from eks_gpu.plan.serving.service import ServicePlan
-
-# A rehearsal cluster puts this on a pod that it runs no server for, with the reason.
-SIMULATED_ANNOTATION = "eks-gpu/simulated"
-
-
-def why_simulated(pod: Object) -> str | None:
-    return pod["metadata"].get("annotations", {}).get(SIMULATED_ANNOTATION) or None
-
-
-def triton_pods(api: Kubernetes, service: ServicePlan, app: str = "triton") -> list[Object]:
-    """Those that serve. Of a group, that is the leader."""
-    labels = {"app.kubernetes.io/name": app, "app.kubernetes.io/instance": service.name}
-    return [pod for pod in api.pods(service.spec.namespace, labels) if pod["status"]["phase"] != "Failed"]
 
 
 def check_triton(api: Kubernetes, service: ServicePlan) -> Iterator[Result]:

@@ -13,11 +13,11 @@ from eks_gpu.core.versions import (
     LOAD_BALANCER_CONTROLLER,
     PROMETHEUS_STACK,
 )
+from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.doctor.existing.karpenter import karpenter_clashes
 from eks_gpu.live.doctor.existing.training import training_clashes
-from eks_gpu.live.doctor.existing.workloads import Inhabitants
+from eks_gpu.live.kube.api import labels_of, name_of
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import labels_of, name_of
 from eks_gpu.plan.addons.addon import setting
 from eks_gpu.plan.addons.as_a_guest import DISCOVERY_CRDS, OPERATOR_CRDS
 from eks_gpu.plan.install import RULES_NAMESPACE, SWITCHES

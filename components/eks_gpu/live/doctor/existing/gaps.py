@@ -17,11 +17,12 @@ from eks_gpu.core.versions import (
     PROMETHEUS_STACK,
 )
 from eks_gpu.live.doctor.existing.clashes import CONTROLLERS, DEVICE_PLUGIN
+from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.doctor.existing.karpenter import check_owners_karpenter
 from eks_gpu.live.doctor.existing.prometheus import check_own_prometheus
-from eks_gpu.live.doctor.existing.workloads import Inhabitants, Workload
+from eks_gpu.live.kube.set_definition import SET_CRD, outdated_definition
+from eks_gpu.live.kube.workloads import Workload
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.set_definition import SET_CRD, outdated_definition
 from eks_gpu.plan.addons.cluster_policy import CLUSTER_POLICY
 from eks_gpu.plan.install import JWT_CONTROLLER, SWITCHES, left_to_the_user
 from eks_gpu.plan.node_groups import NodeGroupPlan

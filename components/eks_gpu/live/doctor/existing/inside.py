@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from eks_gpu.live.doctor.existing.clashes import check_clashes
 from eks_gpu.live.doctor.existing.cluster import has_begun
 from eks_gpu.live.doctor.existing.gaps import check_gaps
+from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.doctor.existing.kserve import check_kserve
-from eks_gpu.live.doctor.existing.workloads import Inhabitants
+from eks_gpu.live.doctor.way_in import connect
+from eks_gpu.live.kube.api import Kubernetes, parsed
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Aws
-from eks_gpu.live.verify.api import Kubernetes, parsed
-from eks_gpu.live.verify.connection import connect_to_stack
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.platform import PlatformPlan
 
@@ -23,7 +23,7 @@ def check_inside(
     name, check = plan.cluster.name, Check("admin", caller)
     fix = "Have the cluster's owner give you an access entry with AmazonEKSClusterAdminPolicy."
     try:
-        api = connect_to_stack(name, aws.region, aws.settings)
+        api = connect(aws, name)
         is_admin = _is_admin(api)
     except UnansweredError as error:
         way_in = fix if error.code in ("401", "403") else "Run this where the cluster's API can be reached."

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from eks_gpu.core.versions import KARPENTER, KARPENTER_CRDS
-from eks_gpu.live.doctor.existing.workloads import Inhabitants, Workload
+from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
+from eks_gpu.live.kube.api import Object, labels_of
+from eks_gpu.live.kube.workloads import Workload, version_in
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Object, labels_of
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.spec.pool import Market
 
@@ -65,8 +66,8 @@ def _controllers(there: Inhabitants) -> list[Workload]:
 
 
 def _version(check: Check, controller: Workload, kubernetes: str) -> Iterator[Result]:
-    labelled = re.match(r"v?(\d+)\.(\d+)", labels_of(controller.manifest).get("app.kubernetes.io/version", ""))
-    version = controller.version("controller") or (labelled and (int(labelled[1]), int(labelled[2])))
+    label = labels_of(controller.manifest).get("app.kubernetes.io/version", "")
+    version = controller.version("controller") or version_in(label)
     least = _FIRST_FOR_KUBERNETES.get(kubernetes, _FIRST_WITH_OVERLAYS)
     needs = f"The pools need {least[0]}.{least[1]} or later on Kubernetes {kubernetes}"
     if not version:

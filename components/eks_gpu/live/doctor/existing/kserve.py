@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from eks_gpu.core.versions import CERT_MANAGER, KSERVE, Chart
-from eks_gpu.live.doctor.existing.workloads import Inhabitants
+from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.results import Check, Result
 from eks_gpu.plan.kserve import GROUP
 from eks_gpu.plan.platform import PlatformPlan

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from eks_gpu.core.karpenter_labels import PROGRESS_LABELS
 from eks_gpu.core.names import MIG_STATE_LABEL, POOL_LABEL, SHARING_KEY
 from eks_gpu.core.versions import GPU_OPERATOR, KARPENTER, KSERVE
-from eks_gpu.live.doctor.existing.workloads import Inhabitants, selects
+from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
+from eks_gpu.live.kube.api import Object, items_at, labels_of, name_of
+from eks_gpu.live.kube.workloads import selects
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Object, labels_of, name_of
 from eks_gpu.plan.install import RULES_NAMESPACE
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.spec.prometheus_url import service_behind
@@ -33,7 +34,7 @@ def check_own_prometheus(there: Inhabitants, plan: PlatformPlan) -> Iterator[Res
 
 def _selection(there: Inhabitants, plan: PlatformPlan, home: str | None) -> Result:
     check = Check("prometheus", "monitoring.labels")
-    servers = (there.api.find("/apis/monitoring.coreos.com/v1/prometheuses") or {}).get("items", [])
+    servers = items_at(there.api, "/apis/monitoring.coreos.com/v1/prometheuses")
     servers = [one for one in servers if one["metadata"]["namespace"] == home] or servers
     if not servers:
         return check.warning("The cluster has no Prometheus object, so our rules and monitors may go unread.")

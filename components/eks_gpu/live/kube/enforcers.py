@@ -1,12 +1,14 @@
 """What enforces NetworkPolicies in a cluster, by what runs there."""
 
-from eks_gpu.live.verify.api import Kubernetes, Object, name_of
+from eks_gpu.live.kube.api import Kubernetes, name_of
+from eks_gpu.live.kube.workloads import daemon_sets_in
 
 _OTHERS = {"calico-node": "Calico", "cilium": "Cilium", "antrea-agent": "Antrea"}
 
 
 def other_enforcer(api: Kubernetes) -> str | None:
-    return next((_OTHERS[name_of(one)] for one in _daemon_sets(api) if name_of(one) in _OTHERS), None)
+    names = (name_of(one.manifest) for one in daemon_sets_in(api))
+    return next((_OTHERS[name] for name in names if name in _OTHERS), None)
 
 
 def vpc_cni_enforces(api: Kubernetes) -> bool:
@@ -20,7 +22,3 @@ def vpc_cni_enforces(api: Kubernetes) -> bool:
         "--enable-network-policy=true" in (container.get("args") or ())
         for container in cni["spec"]["template"]["spec"]["containers"]
     )
-
-
-def _daemon_sets(api: Kubernetes) -> list[Object]:
-    return list(api.get("/apis/apps/v1/daemonsets")["items"])

@@ -12,9 +12,9 @@ import yaml
 from kubernetes import config as kubeconfigs
 from kubernetes.config.kube_config import KubeConfigMerger
 
+from eks_gpu.live.kube.api import Kubernetes
 from eks_gpu.live.results import UnansweredError
 from eks_gpu.live.session import Aws, ProviderSettings
-from eks_gpu.live.verify.api import Kubernetes
 from eks_gpu.resources.cluster.kubeconfig import kubeconfig, with_identity
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from eks_gpu.core.versions import LEADER_WORKER_SET
+from eks_gpu.live.kube.api import Kubernetes
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes
 from eks_gpu.plan.addons.addon import setting
 from eks_gpu.plan.serving.groups import RESTART_POLICY
 

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 import urllib3
-from kubernetes.stream.ws_client import WSClient
 
 from eks_gpu.live.results import UnansweredError
 
@@ -30,6 +29,8 @@ class Kubernetes:
         fetch(self._pool, "PATCH", f"{self.server}{path}?dryRun=All", headers=headers, json=change)
 
     def websocket(self, path: str) -> Any:
+        from kubernetes.stream.ws_client import WSClient  # slow to import, and only `bench` needs it
+
         address = f"ws{self.server.removeprefix('http')}{path}"
         return WSClient(self._configuration, address, self._credentials(), capture_all=False)  # type: ignore[no-untyped-call]
 
@@ -75,6 +76,11 @@ def parsed(text: str, source: str) -> Object:
         return dict(json.loads(text))
     except (ValueError, TypeError):
         raise UnansweredError(f"{source} did not answer with a JSON object.") from None
+
+
+def items_at(api: Kubernetes, path: str) -> list[Object]:
+    """A kind whose CRD is not installed has none."""
+    return list((api.find(path) or {}).get("items", ()))
 
 
 def name_of(item: Object) -> str:

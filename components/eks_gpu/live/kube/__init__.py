@@ -1,0 +1,1 @@
+"""Reaches a cluster and reads its objects, for `doctor`, `verify` and `bench` alike."""
