@@ -133,6 +133,16 @@ class Aws:
         }
 
 
+def unless_absent(codes: str | tuple[str, ...], aws: Aws, service: str, operation: str, **parameters: Any) -> Answer:
+    """Empty if the call fails with one of `codes`, which are how this service says that there is no such thing."""
+    try:
+        return aws.call(service, operation, **parameters)
+    except UnansweredError as error:
+        if error.code in ((codes,) if isinstance(codes, str) else codes):
+            return {}
+        raise
+
+
 def tags_of(resource: Answer) -> dict[str, str]:
     """EKS gives tags as a map, and the other services as a list."""
     tags = resource.get("Tags") or resource.get("tags") or {}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from eks_gpu.core.findings import Finding, Report
+from eks_gpu.live.doctor.subnets import default_route, is_public, subnets_with_tables
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Answer, Aws
 from eks_gpu.plan.account import Account, Subnet, Zone, stand_in_account
@@ -39,7 +40,9 @@ def survey_account(aws: Aws, spec: PlatformSpec, *, caller: str, root: Path) -> 
     subnets: list[ExistingSubnet] = []
     try:
         zones, subnets, cidr = _zones(aws), _subnets(aws, spec.network), _vpc_cidr(aws, spec.network)
-        usable = {one.id: Subnet(one.vpc_id, one.zone, _is_public(one)) for one in subnets if one.zone in zones}
+        usable = {
+            one.id: Subnet(one.vpc_id, one.zone, is_public(one.default_route)) for one in subnets if one.zone in zones
+        }
         account = Account(spec.region, zones, subnets=usable, vpc_cidr=cidr)
     except UnansweredError as error:
         network_gap = offerings_gap = error
@@ -106,31 +109,15 @@ def _vpc_cidr(aws: Aws, network: NetworkSpec) -> str | None:
 def _subnets(aws: Aws, network: NetworkSpec) -> list[ExistingSubnet]:
     if not network.vpc_id:
         return []
-    # A filter, unlike a list of IDs, leaves out a subnet that does not exist and still gives the others.
-    in_vpc = [{"Name": "vpc-id", "Values": [network.vpc_id]}]
-    subnets = aws.items("ec2", "describe_subnets", "Subnets", Filters=in_vpc)
-    routes = {
-        "main" if link.get("Main") else link.get("SubnetId"): table["Routes"]
-        for table in aws.items("ec2", "describe_route_tables", "RouteTables", Filters=in_vpc)
-        for link in table["Associations"]
-    }
-
-    def default_route(subnet: str) -> Answer | None:
-        own = routes.get(subnet, routes.get("main", []))
-        return next((route for route in own if route.get("DestinationCidrBlock") == "0.0.0.0/0"), None)
-
+    # Asked for by their IDs, one that does not exist would hide the others.
     return [
         ExistingSubnet(
             subnet["SubnetId"],
             subnet["VpcId"],
             Zone(subnet["AvailabilityZone"], subnet["AvailabilityZoneId"]),
             subnet["AvailableIpAddressCount"],
-            default_route(subnet["SubnetId"]),
+            default_route(table),
         )
-        for subnet in subnets
+        for subnet, table in subnets_with_tables(aws, network.vpc_id)
         if subnet["SubnetId"] in network.private_subnet_ids
     ]
-
-
-def _is_public(subnet: ExistingSubnet) -> bool:
-    return str((subnet.default_route or {}).get("GatewayId", "")).startswith("igw-")

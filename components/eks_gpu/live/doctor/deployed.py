@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from eks_gpu.core import names
 from eks_gpu.live.doctor.karpenter_instances import karpenter_instances, node_pool_of, pool_of
-from eks_gpu.live.results import UnansweredError
-from eks_gpu.live.session import Answer, Aws, tags_of
+from eks_gpu.live.session import Answer, Aws, tags_of, unless_absent
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,7 @@ class Deployed:
 
 
 def describe_cluster(aws: Aws, name: str) -> Answer | None:
-    try:
-        return dict(aws.call("eks", "describe_cluster", name=name)["cluster"])
-    except UnansweredError as error:
-        if error.code == "ResourceNotFoundException":
-            return None
-        raise
+    return unless_absent("ResourceNotFoundException", aws, "eks", "describe_cluster", name=name).get("cluster")
 
 
 def describe_groups(aws: Aws, cluster: str) -> list[Answer]:

@@ -6,6 +6,7 @@ from ipaddress import IPv4Network, collapse_addresses
 
 from eks_gpu.core.findings import Report
 from eks_gpu.live.doctor.account import Survey
+from eks_gpu.live.doctor.subnets import subnets_with_tables
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.session import Answer, Aws
 from eks_gpu.plan.account import pool_zones
@@ -75,18 +76,12 @@ def _of_an_existing_vpc(aws: Aws, network: NetworkPlan, survey: Survey) -> Itera
 
 def _look_up(aws: Aws, vpc: str, subnets: Sequence[str]) -> _Vpc:
     in_vpc = [{"Name": "vpc-id", "Values": [vpc]}]
-    found = aws.items("ec2", "describe_subnets", "Subnets", Filters=in_vpc)
-    linked = {
-        "main" if link.get("Main") else link.get("SubnetId"): table
-        for table in aws.items("ec2", "describe_route_tables", "RouteTables", Filters=in_vpc)
-        for link in table["Associations"]
-    }
-    tables = filter(None, (linked.get(subnet, linked.get("main")) for subnet in subnets))
+    found = [(one, table) for one, table in subnets_with_tables(aws, vpc) if one["SubnetId"] in subnets]
     endpoints = aws.items("ec2", "describe_vpc_endpoints", "VpcEndpoints", Filters=in_vpc)
     return _Vpc(
         vpc,
-        {one["SubnetId"]: IPv4Network(one["CidrBlock"]) for one in found if one["SubnetId"] in subnets},
-        {table["RouteTableId"]: table for table in tables},
+        {one["SubnetId"]: IPv4Network(one["CidrBlock"]) for one, _ in found},
+        {table["RouteTableId"]: table for _, table in found if table},
         [one for one in endpoints if one["State"].lower() == "available"],
     )
 

@@ -65,7 +65,7 @@ def replacing_changes(aws: Aws, group: NodeGroupPlan, running: Answer) -> list[s
 
 
 def running_identity(aws: Aws, group: NodeGroupPlan, running: Answer) -> Identity:
-    labels, data = running.get("labels") or {}, _template_of(aws, running)
+    labels, data = running.get("labels") or {}, launch_template_of(aws, running)
     reservation = data.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
     return Identity(
         types=tuple(running.get("instanceTypes") or [data.get("InstanceType", "")]),  # a Capacity Block's is there
@@ -83,7 +83,7 @@ def _extra_throughput(disk: Answer) -> int | None:
     return int(disk["Throughput"]) if disk.get("Throughput", 0) > INCLUDED_THROUGHPUT else None
 
 
-def _template_of(aws: Aws, running: Answer) -> Answer:
+def launch_template_of(aws: Aws, running: Answer) -> Answer:
     if not (template := running.get("launchTemplate")):
         return {}
     which = {"LaunchTemplateId": template["id"], "Versions": [template["version"]]}

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Answer, Aws
+from eks_gpu.live.results import Check, Result
+from eks_gpu.live.session import Aws, unless_absent
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.spec.https import HttpsSpec
 
@@ -25,8 +25,8 @@ def check_https(aws: Aws, plan: PlatformPlan, *, is_new: bool) -> Iterator[Resul
 
 def _zone(aws: Aws, check: Check, https: HttpsSpec, *, is_new: bool) -> Iterator[Result]:
     id_ = https.hosted_zone_id
-    answer = _unless_absent("NoSuchHostedZone", aws, "route53", "get_hosted_zone", Id=id_)
-    if answer is None:
+    answer = unless_absent("NoSuchHostedZone", aws, "route53", "get_hosted_zone", Id=id_)
+    if not answer:
         yield check.failed(f"This account has no hosted zone {id_}. Correct `hostedZoneId`.")
         return
     domain, is_private = answer["HostedZone"]["Name"].rstrip("."), answer["HostedZone"]["Config"]["PrivateZone"]
@@ -65,8 +65,8 @@ def _record_in_the_way(aws: Aws, check: Check, https: HttpsSpec, *, is_new: bool
 
 def _certificate(aws: Aws, check: Check, https: HttpsSpec) -> Iterator[Result]:
     arn = https.certificate
-    answer = _unless_absent("ResourceNotFoundException", aws, "acm", "describe_certificate", CertificateArn=arn)
-    if answer is None:
+    answer = unless_absent("ResourceNotFoundException", aws, "acm", "describe_certificate", CertificateArn=arn)
+    if not answer:
         yield check.failed(f"This account has no certificate {arn}. Correct `certificate`.")
         return
     certificate = answer["Certificate"]
@@ -81,12 +81,3 @@ def _certificate(aws: Aws, check: Check, https: HttpsSpec) -> Iterator[Result]:
         yield check.warning(f"Its certificate expires on {certificate['NotAfter']:%Y-%m-%d}. Renew it.")
     else:
         yield check.ok(f"Its certificate is valid until {certificate['NotAfter']:%Y-%m-%d}.")
-
-
-def _unless_absent(code: str, aws: Aws, service: str, operation: str, **parameters: object) -> Answer | None:
-    try:
-        return aws.call(service, operation, region=None, **parameters)
-    except UnansweredError as error:
-        if error.code != code:
-            raise
-    return None

@@ -5,15 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
+from eks_gpu.core.load_balancers import CONTROLLER_TAG
 from eks_gpu.core.names import CLUSTER_TAG
 from eks_gpu.live.doctor.deployed import describe_cluster
 from eks_gpu.live.doctor.file_systems import file_systems
 from eks_gpu.live.doctor.found import Found
-from eks_gpu.live.results import UnansweredError
-from eks_gpu.live.session import Answer, Aws, tags_of
+from eks_gpu.live.session import Answer, Aws, tags_of, unless_absent
+from eks_gpu.plan.pools.karpenter import NODE_POOL_LABEL
 
 # EKS and the controllers copy our tags onto what they make, and delete those things themselves.
-_MADE_BY_OTHERS = {"aws:eks:cluster-name", "eks:nodegroup-name", "elbv2.k8s.aws/cluster", "karpenter.sh/nodepool"}
+_MADE_BY_OTHERS = {"aws:eks:cluster-name", "eks:nodegroup-name", CONTROLLER_TAG, NODE_POOL_LABEL}
 _GONE = {"deleting", "deleted", "failed"}
 _ANYWHERE = "0.0.0.0/0"
 
@@ -201,14 +202,11 @@ def _oidc_providers(aws: Aws, cluster: str) -> Iterator[Found]:
 
 def _buckets(aws: Aws, cluster: str) -> Iterator[Found]:
     for name in (bucket["Name"] for bucket in aws.items("s3", "list_buckets", "Buckets", BucketRegion=aws.region)):
-        try:
-            tags = aws.call("s3", "get_bucket_tagging", Bucket=name)["TagSet"] if "-models-" in name else []
-        except UnansweredError as error:
-            if error.code != "NoSuchTagSet":
-                raise
-        else:
-            if _is_ours({"Tags": tags}, cluster):
-                yield Found("aws:s3/bucket:Bucket", name, [["s3api", "delete-bucket", "--bucket", name]])
+        tagging = (
+            unless_absent("NoSuchTagSet", aws, "s3", "get_bucket_tagging", Bucket=name) if "-models-" in name else {}
+        )
+        if _is_ours({"Tags": tagging.get("TagSet")}, cluster):
+            yield Found("aws:s3/bucket:Bucket", name, [["s3api", "delete-bucket", "--bucket", name]])
 
 
 def _by_tagging_api(aws: Aws, cluster: str) -> Iterator[Found]:

@@ -7,7 +7,7 @@ from eks_gpu.core.versions import KARPENTER
 from eks_gpu.live.doctor.amis import STALE_DAYS
 from eks_gpu.live.doctor.deployed import Deployed
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Answer, Aws
+from eks_gpu.live.session import Answer, Aws, unless_absent
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.pools.karpenter import KarpenterPool
 from eks_gpu.spec.pool import Market
@@ -27,11 +27,9 @@ def check_karpenter_account(
 
 
 def _spot_role(aws: Aws, check: Check, *, is_ours: bool) -> Iterator[Result]:
-    try:
-        aws.call("iam", "get_role", RoleName=_SPOT_ROLE)
-    except UnansweredError as error:
-        if error.code != "NoSuchEntity":
-            raise
+    if unless_absent("NoSuchEntity", aws, "iam", "get_role", RoleName=_SPOT_ROLE):
+        yield check.ok("The account has it.")
+    else:
         who = (
             "Karpenter may, unless a permissions boundary forbids it" if is_ours else "Karpenter's usual policy cannot"
         )
@@ -40,8 +38,6 @@ def _spot_role(aws: Aws, check: Check, *, is_ours: bool) -> Iterator[Result]:
             " first:",
             aws.command("iam", "create-service-linked-role", "--aws-service-name", "spot.amazonaws.com"),
         )
-    else:
-        yield check.ok("The account has it.")
 
 
 def _image(aws: Aws, check: Check, nodes: KarpenterPool, instances: Sequence[Answer]) -> Iterator[Result]:

@@ -5,8 +5,7 @@ from functools import partial
 
 from eks_gpu.core.names import CLUSTER_TAG
 from eks_gpu.live.doctor.found import Found
-from eks_gpu.live.results import UnansweredError
-from eks_gpu.live.session import Aws, tags_of
+from eks_gpu.live.session import Aws, tags_of, unless_absent
 from eks_gpu.plan.addons.karpenter_role import queue_name
 
 
@@ -32,13 +31,9 @@ def _rules(aws: Aws, owner: str) -> Iterator[Found]:
 
 def _queue(aws: Aws, cluster: str, owner: str) -> Iterator[Found]:
     name = queue_name(cluster)
-    try:
-        url = aws.call("sqs", "get_queue_url", QueueName=name)["QueueUrl"]
-    except UnansweredError as error:
-        if error.code in ("QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue"):
-            return
-        raise
-    if tags_of(aws.call("sqs", "list_queue_tags", QueueUrl=url)).get(CLUSTER_TAG) == owner:
+    absent = ("QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue")
+    url = unless_absent(absent, aws, "sqs", "get_queue_url", QueueName=name).get("QueueUrl")
+    if url and tags_of(aws.call("sqs", "list_queue_tags", QueueUrl=url)).get(CLUSTER_TAG) == owner:
         yield Found("aws:sqs/queue:Queue", url, [["sqs", "delete-queue", "--queue-url", url]], {"name": name})
 
 

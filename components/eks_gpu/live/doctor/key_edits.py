@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from eks_gpu.core.names import KEY_TAG
 from eks_gpu.live.doctor.deployed import Deployed
+from eks_gpu.live.doctor.groups import launch_template_of
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.session import Aws, tags_of
 from eks_gpu.plan.encryption import cluster_log_group, key_change_refusal
@@ -28,10 +29,8 @@ def check_cluster_key(aws: Aws, live: Deployed, key: str | None) -> Iterator[Res
 def check_disk_keys(aws: Aws, groups: Sequence[NodeGroupPlan], live: Deployed, key: str | None) -> Iterator[Result]:
     """For pools on a cluster that the stack did not make, where the key can change."""
     for group in groups:
-        if template := live.groups.get(group.pool, {}).get("launchTemplate"):
-            which = {"LaunchTemplateId": template["id"], "Versions": [template["version"]]}
-            (version,) = aws.items("ec2", "describe_launch_template_versions", "LaunchTemplateVersions", **which)
-            disks = version["LaunchTemplateData"].get("BlockDeviceMappings") or [{}]
+        if template := launch_template_of(aws, live.groups.get(group.pool, {})):
+            disks = template.get("BlockDeviceMappings") or [{}]
             if (disks[0].get("Ebs", {}).get("KmsKeyId") or None) != key:
                 what = "its node group" if group.identity.template else "its nodes, a few at a time"
                 yield Check("edit", group.title).warning(

@@ -10,6 +10,7 @@ from eks_gpu.live.doctor.file_systems import file_systems
 from eks_gpu.live.doctor.karpenter_instances import left_by_karpenter
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Answer, Aws, tags_of
+from eks_gpu.plan.encryption import cluster_log_group
 
 _CHECK = "leftover"
 _CNI_CLUSTER_TAG = "cluster.k8s.amazonaws.com/name"
@@ -105,7 +106,7 @@ def _security_groups(aws: Aws, cluster: str) -> Iterator[Result]:
 
 def _log_group(aws: Aws, cluster: str) -> Iterator[Result]:
     """EKS delivers a deleted cluster's last lines with its service-linked role, which no policy of ours can bind."""
-    name = f"/aws/eks/{cluster}/cluster"
+    name = cluster_log_group(cluster)
     for group in aws.items("logs", "describe_log_groups", "logGroups", logGroupNamePrefix=name):
         if group["logGroupName"] != name:
             continue

@@ -7,7 +7,7 @@ import yaml
 from eks_gpu.live.doctor.way_in import connect
 from eks_gpu.live.kube.enforcers import other_enforcer, vpc_cni_enforces
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Aws
+from eks_gpu.live.session import Aws, unless_absent
 from eks_gpu.plan.cluster.addon_configuration import CNI
 from eks_gpu.plan.cluster.network_policy import SWITCH, relies_on_policies
 from eks_gpu.plan.platform import PlatformPlan
@@ -64,14 +64,11 @@ def _coming_change(aws: Aws, check: Check, plan: PlatformPlan) -> Iterator[Resul
 
 
 def _addon_enforces(aws: Aws, cluster: str) -> bool:
+    answer = unless_absent(
+        "ResourceNotFoundException", aws, "eks", "describe_addon", clusterName=cluster, addonName=CNI
+    )
     try:
-        addon = aws.call("eks", "describe_addon", clusterName=cluster, addonName=CNI)["addon"]
-    except UnansweredError as error:
-        if error.code == "ResourceNotFoundException":
-            return False
-        raise
-    try:
-        values = yaml.safe_load(addon.get("configurationValues") or "")  # EKS takes JSON and YAML
+        values = yaml.safe_load(answer.get("addon", {}).get("configurationValues") or "")  # EKS takes JSON and YAML
     except yaml.YAMLError:
         return False
     return isinstance(values, dict) and values.get(SWITCH) in ("true", True)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from eks_gpu.live.doctor.deployed import Deployed
 from eks_gpu.live.doctor.groups import managed
-from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Answer, Aws
+from eks_gpu.live.results import Check, Result
+from eks_gpu.live.session import Answer, Aws, unless_absent
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.platform import PlatformPlan
 
@@ -36,18 +36,14 @@ def check_node_groups(
 
 def _service_role(aws: Aws, check: Check) -> Iterator[Result]:
     """One role serves the whole account, so no stack can own it."""
-    try:
-        aws.call("iam", "get_role", RoleName=_SERVICE_ROLE)
-    except UnansweredError as error:
-        if error.code != "NoSuchEntity":
-            raise
+    if unless_absent("NoSuchEntity", aws, "iam", "get_role", RoleName=_SERVICE_ROLE):
+        yield check.ok("The account has it.")
+    else:
         yield check.warning(
             "EKS makes this role with an account's first node group, which can fail while the role spreads through"
             " IAM. Create it first:",
             aws.command("iam", "create-service-linked-role", "--aws-service-name", "eks-nodegroup.amazonaws.com"),
         )
-    else:
-        yield check.ok("The account has it.")
 
 
 def _security_groups(aws: Aws, check: Check, ids: list[str], vpc: str | None) -> Iterator[Result]:

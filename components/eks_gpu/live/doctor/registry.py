@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from eks_gpu.core.registries import Ecr, Reference, parse_image
-from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Aws
+from eks_gpu.live.results import Check, Result
+from eks_gpu.live.session import Aws, unless_absent
 from eks_gpu.plan.images import stack_images
 from eks_gpu.plan.platform import PlatformPlan
 
@@ -47,9 +47,5 @@ def _exists(aws: Aws, ecr: Ecr, reference: Reference) -> bool:
     tag, _, digest = reference.version.partition("@")
     wanted = {"imageDigest": digest} if digest else {"imageTag": tag[1:] or "latest"}
     place = {"registryId": ecr.account, "repositoryName": reference.repository}
-    try:
-        return bool(aws.call("ecr", "describe_images", region=ecr.region, imageIds=[wanted], **place)["imageDetails"])
-    except UnansweredError as error:
-        if error.code in _ABSENT:
-            return False
-        raise
+    found = unless_absent(_ABSENT, aws, "ecr", "describe_images", region=ecr.region, imageIds=[wanted], **place)
+    return bool(found.get("imageDetails"))

@@ -8,8 +8,8 @@ from eks_gpu.core.names import CLUSTER_TAG
 from eks_gpu.live.doctor.account import Survey
 from eks_gpu.live.doctor.deployed import describe_cluster
 from eks_gpu.live.doctor.file_systems import describe_file_system
-from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Answer, Aws, tags_of
+from eks_gpu.live.results import Check, Result
+from eks_gpu.live.session import Answer, Aws, tags_of, unless_absent
 from eks_gpu.plan.platform import PlatformPlan, plan_platform
 from eks_gpu.plan.storage.replacement import check_replacements, read_records
 from eks_gpu.plan.storage.storage import StoragePlan
@@ -62,13 +62,8 @@ def _edit(aws: Aws, check: Check, storage: StoragePlan, path: str) -> Iterator[R
 
 
 def _source(aws: Aws, check: Check, volume: VolumePlan) -> Iterator[Result]:
-    try:
-        found = aws.call(
-            "s3", "list_objects_v2", region=volume.region, Bucket=volume.bucket, Prefix=volume.prefix, MaxKeys=1
-        )
-    except UnansweredError as error:
-        if error.code != "NoSuchBucket":
-            raise
+    place = {"region": volume.region, "Bucket": volume.bucket, "Prefix": volume.prefix}
+    if not (found := unless_absent("NoSuchBucket", aws, "s3", "list_objects_v2", MaxKeys=1, **place)):
         yield check.failed(f"There is no bucket {volume.bucket}. Create it, or correct `source`.")
         return
     region = found["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region", volume.region)

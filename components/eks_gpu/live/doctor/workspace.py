@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Aws
+from eks_gpu.live.results import Check, Result
+from eks_gpu.live.session import Aws, unless_absent
 from eks_gpu.plan.addons.managed_prometheus import workspace_id
 from eks_gpu.plan.encryption import account_of, region_of
 
@@ -22,14 +22,13 @@ def _workspace(aws: Aws, check: Check, workspace: str, caller: str) -> Iterator[
         )
         return
     region = region_of(workspace)
-    try:
-        found = aws.call("amp", "describe_workspace", region=region, workspaceId=check.subject)["workspace"]
-    except UnansweredError as error:
-        if error.code != "ResourceNotFoundException":
-            raise
+    found = unless_absent(
+        "ResourceNotFoundException", aws, "amp", "describe_workspace", region=region, workspaceId=check.subject
+    )
+    if not found:
         yield check.failed(f"{region} has no such workspace. Create it, or correct `monitoring.managedPrometheus`.")
         return
-    if (status := found["status"]["statusCode"]) == "ACTIVE":
+    if (status := found["workspace"]["status"]["statusCode"]) == "ACTIVE":
         yield check.ok("It is active.")
     elif status in ("CREATING", "UPDATING"):
         yield check.warning(f"It is {status}. Run doctor again when it is ACTIVE.")

@@ -11,8 +11,9 @@ from eks_gpu.core.versions import LOAD_BALANCER_CONTROLLER
 from eks_gpu.live.doctor.deployed import describe_cluster, describe_groups
 from eks_gpu.live.doctor.found import Found
 from eks_gpu.live.doctor.karpenter_instances import has_karpenter_pools
+from eks_gpu.live.doctor.subnets import default_route, is_public, subnets_with_tables
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Answer, Aws, tags_of
+from eks_gpu.live.session import Answer, Aws, tags_of, unless_absent
 from eks_gpu.plan.account import Account, FoundCluster, Subnet, Zone, oidc_provider_arn
 from eks_gpu.plan.cluster.existing import on_found_cluster, plan_existing, switch_refusal
 from eks_gpu.plan.platform import PlatformPlan, plan_platform
@@ -89,24 +90,19 @@ def _mode(described: Answer) -> str:
 
 
 def _entry(aws: Aws, cluster: str, arn: str) -> Answer:
-    answer = _unless_absent(aws, "eks", "describe_access_entry", clusterName=cluster, principalArn=arn)
+    answer = unless_absent(
+        "ResourceNotFoundException", aws, "eks", "describe_access_entry", clusterName=cluster, principalArn=arn
+    )
     return dict(answer.get("accessEntry", {}))
-
-
-def _unless_absent(aws: Aws, service: str, operation: str, **parameters: str) -> Answer:
-    try:
-        return aws.call(service, operation, region=None, **parameters)
-    except UnansweredError as error:
-        if error.code in ("NoSuchEntity", "ResourceNotFoundException"):
-            return {}
-        raise
 
 
 def _found(aws: Aws, described: Answer, spec: PlatformSpec, owner: str) -> FoundCluster:
     vpc, issuer = described["resourcesVpcConfig"], described.get("identity", {}).get("oidc", {}).get("issuer", "")
     arn = oidc_provider_arn(described["arn"], issuer)
     provider = (
-        _unless_absent(aws, "iam", "get_open_id_connect_provider", OpenIDConnectProviderArn=arn) if issuer else {}
+        unless_absent("NoSuchEntity", aws, "iam", "get_open_id_connect_provider", OpenIDConnectProviderArn=arn)
+        if issuer
+        else {}
     )
     found = FoundCluster(
         arn=described["arn"],
@@ -137,23 +133,14 @@ def _found(aws: Aws, described: Answer, spec: PlatformSpec, owner: str) -> Found
 
 
 def _subnets(aws: Aws, vpc: str) -> dict[str, Subnet]:
-    in_vpc = [{"Name": "vpc-id", "Values": [vpc]}]
-    is_public = {
-        "main" if link.get("Main") else link.get("SubnetId"): any(
-            route.get("DestinationCidrBlock") == "0.0.0.0/0" and route.get("GatewayId", "").startswith("igw-")
-            for route in table["Routes"]
-        )
-        for table in aws.items("ec2", "describe_route_tables", "RouteTables", Filters=in_vpc)
-        for link in table["Associations"]
-    }
     return {
         one["SubnetId"]: Subnet(
             vpc,
             Zone(one["AvailabilityZone"], one["AvailabilityZoneId"]),
-            public=is_public.get(one["SubnetId"], is_public.get("main", False)),
+            public=is_public(default_route(table)),
             prefix_length=IPv4Network(one["CidrBlock"]).prefixlen,
         )
-        for one in aws.items("ec2", "describe_subnets", "Subnets", Filters=in_vpc)
+        for one, table in subnets_with_tables(aws, vpc)
         if one.get("CidrBlock")
     }
 
