@@ -8,9 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from eks_gpu.live.doctor.existing.clashes import check_clashes
-from eks_gpu.live.doctor.existing.cluster import check_endpoint, check_security_groups
+from eks_gpu.live.doctor.existing.cluster import check_endpoint
 from eks_gpu.live.doctor.existing.gaps import check_gaps
 from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
+from eks_gpu.live.doctor.existing.security_groups import check_security_groups
 from eks_gpu.live.results import Status
 from eks_gpu.plan.pools.managed_group import managed_group
 from tests.support.findings import one_pool, planned

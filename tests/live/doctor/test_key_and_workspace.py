@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from eks_gpu.live.doctor.deployed import Deployed
-from eks_gpu.live.doctor.encryption import check_kms_key
+from eks_gpu.live.doctor.encryption import KeyUsers, check_kms_key
 from eks_gpu.live.doctor.key_edits import check_cluster_key, check_disk_keys, check_retention
 from eks_gpu.live.doctor.workspace import check_workspace
 from eks_gpu.plan.pools.managed_group import managed_group
@@ -47,8 +47,8 @@ def make_key(aws, statements, **more):
     return aws.call("kms", "create_key", Policy=policy, **more)["KeyMetadata"]["Arn"]
 
 
-def troubles(aws, key, **changes):
-    results = check_kms_key(aws, key, **{"cluster": "ours", "has_bucket": True, "caller": CALLER} | changes)
+def troubles(aws, key, *, cluster="ours", has_bucket=True, caller=CALLER):
+    results = check_kms_key(aws, key, KeyUsers(cluster, has_bucket), caller=caller)
     return {one.subject: one for one in results if one.status != "ok"}
 
 

@@ -11,7 +11,7 @@ from eks_gpu.live.session import Answer, Aws
 from eks_gpu.plan.account import Account, Subnet, Zone, stand_in_account
 from eks_gpu.plan.cluster.control_plane import system_type
 from eks_gpu.plan.node_groups import NodeGroupPlan
-from eks_gpu.plan.platform import plan_platform
+from eks_gpu.plan.platform import PlatformPlan, plan_platform
 from eks_gpu.spec.network import NetworkSpec
 from eks_gpu.spec.platform import PlatformSpec
 
@@ -28,6 +28,7 @@ class ExistingSubnet:
 @dataclass(frozen=True)
 class Survey:
     account: Account
+    plan: PlatformPlan | None  # on that account, unless the planners refuse it
     errors: list[Finding]  # the planners'
     subnets: list[ExistingSubnet]
     # Why the network (then `account` is a stand-in) or the offerings are not known.
@@ -52,8 +53,8 @@ def survey_account(aws: Aws, spec: PlatformSpec, *, caller: str, root: Path) -> 
         except UnansweredError as error:
             offerings_gap = error
     account, report = replace(account, deployer=caller), Report()
-    plan_platform(spec, report, root=root, account=account)
-    return Survey(account, report.errors, subnets, network_gap, offerings_gap)
+    plan = plan_platform(spec, report, root=root, account=account)
+    return Survey(account, plan, report.errors, subnets, network_gap, offerings_gap)
 
 
 def check_placement(survey: Survey, groups: Sequence[NodeGroupPlan]) -> Iterator[Result]:

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from eks_gpu.live.doctor.key_policy import Request, Verdict, allows
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Answer, Aws
+from eks_gpu.live.session import Answer, Aws, unless_absent
 from eks_gpu.plan.account import partition_of
 from eks_gpu.plan.encryption import account_of, cluster_log_group, via
 
@@ -29,69 +29,44 @@ _REMEDIES = {
 }
 
 
-def check_kms_key(
-    aws: Aws,
-    key: str | None,
-    *,
-    cluster: str | None,
-    has_bucket: bool,
-    caller: str,
-    has_groups: bool = True,
-    has_karpenter: bool = False,
-) -> Iterator[Result]:
-    """`cluster` is the name of the one that the stack makes, if it does."""
+@dataclass(frozen=True)
+class KeyUsers:
+    """The parts of a stack that need its key."""
+
+    cluster: str | None  # the name of the one that the stack makes, if it does
+    has_bucket: bool
+    has_groups: bool = True
+    has_karpenter: bool = False
+
+
+def check_kms_key(aws: Aws, key: str | None, users: KeyUsers, *, caller: str) -> Iterator[Result]:
     if key:
         check = Check("kms-key", key)
-        yield from check.attempt(
-            _key(
-                aws,
-                check,
-                key,
-                cluster=cluster,
-                has_bucket=has_bucket,
-                caller=caller,
-                has_groups=has_groups,
-                has_karpenter=has_karpenter,
-            )
-        )
+        yield from check.attempt(_key(aws, check, key, users, caller))
 
 
-def _key(
-    aws: Aws,
-    check: Check,
-    key: str,
-    *,
-    cluster: str | None,
-    has_bucket: bool,
-    caller: str,
-    has_groups: bool,
-    has_karpenter: bool,
-) -> Iterator[Result]:
-    try:
-        state = _state(check, aws.call("kms", "describe_key", KeyId=key)["KeyMetadata"])
-    except UnansweredError as error:
-        if error.code != "NotFoundException":
-            raise
+def _key(aws: Aws, check: Check, key: str, users: KeyUsers, caller: str) -> Iterator[Result]:
+    if not (found := unless_absent("NotFoundException", aws, "kms", "describe_key", KeyId=key)):
         yield check.failed("There is no such key. Correct `kmsKey`.")
         return
-    yield state
+    yield _state(check, found["KeyMetadata"])
     account, nodes = account_of(caller), Check("kms-key", "nodes' disks")
     if account_of(key) != account:
-        yield from nodes.attempt(_disks(aws, nodes, key, account, None)) if has_groups else ()
+        yield from nodes.attempt(_disks(aws, nodes, key, account, None)) if users.has_groups else ()
         yield Check("kms-key", "policy").skipped(
             f"KMS shows a key's policy only in its own account. Have {account_of(key)} compare it with"
             " docs/guides/company.md."
         )
         return
     policy = json.loads(aws.call("kms", "get_key_policy", KeyId=key, PolicyName="default")["Policy"])
-    yield from nodes.attempt(_disks(aws, nodes, key, account, policy)) if has_groups else ()
-    if has_karpenter:  # it starts instances with its own role, and not through Auto Scaling
+    yield from nodes.attempt(_disks(aws, nodes, key, account, policy)) if users.has_groups else ()
+    if users.has_karpenter:  # it starts instances with its own role, and not through Auto Scaling
         yield _for_roles("Karpenter nodes", aws.region, policy, account, via("ec2", key), _FOR_DISKS)
-    if cluster:
-        yield _logs(aws.region, policy, account, cluster)
+    if users.cluster:
+        yield _logs(aws.region, policy, account, users.cluster)
         yield _secrets(aws.region, policy, caller)
         yield _for_roles("volumes", aws.region, policy, account, via("ec2", key), _FOR_DISKS)
-    if has_bucket:
+    if users.has_bucket:
         yield _for_roles("models", aws.region, policy, account, via("s3", key), _FOR_MODELS)
 
 

@@ -1,6 +1,6 @@
 """An AWS resource that a search has found."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 
@@ -13,3 +13,6 @@ class Found:
     marks: Mapping[str, str] = field(default_factory=dict)
     import_id: str | None = None  # where it differs from the ID
     holds_data: bool = False
+
+
+Listings = dict[str, Callable[[], Iterator[Found]]]  # by what each lists

@@ -9,7 +9,7 @@ from eks_gpu.core.load_balancers import CONTROLLER_TAG
 from eks_gpu.core.names import CLUSTER_TAG
 from eks_gpu.live.doctor.deployed import describe_cluster
 from eks_gpu.live.doctor.file_systems import file_systems
-from eks_gpu.live.doctor.found import Found
+from eks_gpu.live.doctor.found import Found, Listings
 from eks_gpu.live.session import Answer, Aws, tags_of, unless_absent
 from eks_gpu.plan.pools.karpenter import NODE_POOL_LABEL
 
@@ -80,8 +80,8 @@ _EC2_KINDS = (
 )
 
 
-def listings(aws: Aws, cluster: str) -> dict[str, Callable[[], Iterator[Found]]]:
-    """By what each lists, so that one denied call hides nothing else."""
+def listings(aws: Aws, cluster: str) -> Listings:
+    """Each by itself, so that one denied call hides nothing else."""
     listers: dict[str, Callable[[Aws, str], Iterator[Found]]] = {
         "EKS": _eks,
         "file systems": file_systems,

@@ -1,15 +1,15 @@
 """Lists the AWS resources that only a stack with Karpenter has, in an order in which they can be deleted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from eks_gpu.core.names import CLUSTER_TAG
-from eks_gpu.live.doctor.found import Found
+from eks_gpu.live.doctor.found import Found, Listings
 from eks_gpu.live.session import Aws, tags_of, unless_absent
 from eks_gpu.plan.addons.karpenter_role import queue_name
 
 
-def karpenter_listings(aws: Aws, cluster: str, owner: str) -> dict[str, Callable[[], Iterator[Found]]]:
+def karpenter_listings(aws: Aws, cluster: str, owner: str) -> Listings:
     return {
         "event rules": partial(_rules, aws, owner),
         "queues": partial(_queue, aws, cluster, owner),

@@ -1,7 +1,6 @@
 """Whether the buckets, file systems and drivers that `storage` names are there, and whether an edit would lose data."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import CLUSTER_TAG
@@ -10,7 +9,7 @@ from eks_gpu.live.doctor.deployed import describe_cluster
 from eks_gpu.live.doctor.file_systems import describe_file_system
 from eks_gpu.live.results import Check, Result
 from eks_gpu.live.session import Answer, Aws, tags_of, unless_absent
-from eks_gpu.plan.platform import PlatformPlan, plan_platform
+from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.storage.replacement import check_replacements, read_records
 from eks_gpu.plan.storage.storage import StoragePlan
 from eks_gpu.plan.storage.volume import VolumePlan
@@ -18,14 +17,12 @@ from eks_gpu.plan.storage.volume import VolumePlan
 _CHECK = "storage"
 
 
-def check_storage(
-    aws: Aws, plan: PlatformPlan, survey: Survey, *, cluster: str, records: str, root: Path
-) -> Iterator[Result]:
+def check_storage(aws: Aws, plan: PlatformPlan, survey: Survey, *, cluster: str, records: str) -> Iterator[Result]:
     """`records` is their path. The offline plan has made-up zones, so the edit is judged on the account's own."""
     if not plan.storage.volumes:
         return
     edit = Check("edit", "storage")
-    real = None if survey.network_gap else plan_platform(plan.spec, Report(), root=root, account=survey.account)
+    real = None if survey.network_gap else survey.plan
     if real is None:
         yield edit.skipped("The network could not be planned, so deployed file systems were not compared.")
         return

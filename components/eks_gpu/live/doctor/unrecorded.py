@@ -1,10 +1,10 @@
 """What a stopped `pulumi up` created but did not record."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-from eks_gpu.live.doctor.found import Found
+from eks_gpu.live.doctor.found import Found, Listings
 from eks_gpu.live.doctor.inventory import listings
 from eks_gpu.live.doctor.state import PendingCreate, State
 from eks_gpu.live.results import Check, Result, Status, UnansweredError
@@ -21,12 +21,12 @@ def check_unrecorded(
     *,
     cluster: str,
     stack: str,
-    more: Mapping[str, Callable[[], Iterator[Found]]],
+    more: Listings,
     is_guest: bool = False,
 ) -> Iterator[Result]:
     found: list[Found] = []
     complete = True
-    every: dict[str, Callable[[], Iterator[Found]]] = {
+    every: Listings = {
         "inline policies": partial(_inline_policies, aws, state.pending),  # deleted before their roles
         **more,
         **listings(aws, cluster),

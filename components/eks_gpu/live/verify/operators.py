@@ -20,15 +20,13 @@ def daemons_for(pool: PoolPlan, plan: PlatformPlan) -> list[str]:
 
 
 def check_cluster_policy(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
+    check = Check("operators", "ClusterPolicy")
     if GPU_OPERATOR.name not in plan.addons:
-        yield Check("operators", "ClusterPolicy").skipped("The GPU Operator is not this stack's.")
+        yield check.skipped("The GPU Operator is not this stack's.")
         return
     if not has_cluster_policy(plan.addons[GPU_OPERATOR.name].overrides):
         return
-    check, policy = (
-        Check("operators", "ClusterPolicy"),
-        api.find(f"/apis/nvidia.com/v1/clusterpolicies/{CLUSTER_POLICY}"),
-    )
+    policy = api.find(f"/apis/nvidia.com/v1/clusterpolicies/{CLUSTER_POLICY}")
     logs = f"kubectl -n {GPU_OPERATOR.namespace} logs deployment/{GPU_OPERATOR.name}"
     if policy is None:
         yield check.failed("The cluster has none, so the GPU Operator does nothing. Run `pulumi up`.")

@@ -1,12 +1,7 @@
 """What the stack relies on and does not install."""
 
-import json
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-import yaml
-
-from eks_gpu.core.names import STACK_TAG, user_tags
 from eks_gpu.core.versions import (
     AUTOSCALER,
     GPU_OPERATOR,
@@ -16,19 +11,18 @@ from eks_gpu.core.versions import (
     LOAD_BALANCER_CONTROLLER,
     PROMETHEUS_STACK,
 )
-from eks_gpu.live.doctor.existing.clashes import CONTROLLERS, DEVICE_PLUGIN
+from eks_gpu.live.doctor.existing.autoscaler import check_owners_autoscaler
+from eks_gpu.live.doctor.existing.clashes import CONTROLLERS
+from eks_gpu.live.doctor.existing.gpu_operator import check_owners_plugin
 from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.doctor.existing.karpenter import check_owners_karpenter
 from eks_gpu.live.doctor.existing.prometheus import check_own_prometheus
 from eks_gpu.live.kube.set_definition import SET_CRD, outdated_definition
 from eks_gpu.live.kube.workloads import Workload
 from eks_gpu.live.results import Check, Result
-from eks_gpu.plan.addons.cluster_policy import CLUSTER_POLICY
 from eks_gpu.plan.install import JWT_CONTROLLER, SWITCHES, left_to_the_user
 from eks_gpu.plan.node_groups import NodeGroupPlan
 from eks_gpu.plan.platform import PlatformPlan
-from eks_gpu.plan.pools import nvidia
-from eks_gpu.plan.pools.pool import PoolPlan
 
 _CRDS = {
     PROMETHEUS_STACK.name: [
@@ -57,12 +51,12 @@ def check_gaps(
     for chart in (chart for chart in theirs if chart in _CRDS):
         yield from _controller(there, plan, chart)
     if AUTOSCALER.name in theirs:
-        yield from _autoscaler(there, plan, [group for group in groups if group.is_autoscaled], owner)
+        yield from check_owners_autoscaler(there, plan, [group for group in groups if group.is_autoscaled], owner)
     if KARPENTER.name in theirs:
         yield from check_owners_karpenter(there, plan)
     if GPU_OPERATOR.name in theirs:
         for pool in plan.pools.values():
-            yield from _slots(there, pool)
+            yield from check_owners_plugin(there, pool)
 
 
 def _controller(there: Inhabitants, plan: PlatformPlan, chart: str) -> Iterator[Result]:
@@ -154,86 +148,3 @@ def _unwatched(needed: set[str], watched: Sequence[str]) -> str:
     if not (watched and all(watched)):
         return ""
     return ", ".join(sorted(needed - {name.strip() for names in watched for name in names.split(",")}))
-
-
-def _autoscaler(
-    there: Inhabitants, plan: PlatformPlan, groups: Sequence[NodeGroupPlan], owner: str
-) -> Iterator[Result]:
-    scalers = there.others(there.deployments, AUTOSCALER.name)
-    if groups and not scalers:
-        yield Check("missing", AUTOSCALER.name).failed(
-            "The cluster runs none, so no pool would grow. Karpenter and Auto Mode do not size managed node groups."
-            " Remove `install.autoscaler`: ours sizes only this stack's groups."
-        )
-        return
-    name = plan.cluster.name
-    by_eks = {"k8s.io/cluster-autoscaler/enabled": "true", "eks:cluster-name": name}
-    by_eks |= {f"{prefix}/{name}": "owned" for prefix in ("k8s.io/cluster-autoscaler", "kubernetes.io/cluster")}
-    for group in groups:
-        check = Check("autoscaler", group.title)
-        tags = {**by_eks, **user_tags(plan.tags), STACK_TAG: owner, **group.scaling_group_tags}
-        lacking = {str(one): lack for one in scalers for lack in sorted(_lacking(one, tags), key=len, reverse=True)}
-        if seeing := next((scaler for scaler, lack in lacking.items() if not lack), None):
-            yield check.ok(f"{seeing} looks for its tags. To start from no node, its role needs eks:DescribeNodegroup.")
-            continue
-        option = f"`--node-group-auto-discovery=asg:tag={STACK_TAG}={owner}`"
-        scaler, lack = next(iter(lacking.items()), (str(scalers[0]), []))
-        yield check.failed(
-            f"{scaler} would not see its node group, so the pool would not grow. "
-            + (f"It looks for the tags {', '.join(lack)}. Add them to `tags`, or give" if lack else "Give")
-            + f" the autoscaler {option} too."
-        )
-
-
-def _lacking(scaler: Workload, tags: Mapping[str, str]) -> Iterator[list[str]]:
-    """For each of its searches, the tags that a group would still need. A tag with no value takes any."""
-    for search in scaler.flag("node-group-auto-discovery"):
-        wanted = [(tag, *tag.partition("=")[::2]) for tag in search.removeprefix("asg:tag=").split(",")]
-        yield [tag for tag, key, value in wanted if key not in tags or value not in ("", tags[key])]
-
-
-def _slots(there: Inhabitants, pool: PoolPlan) -> Iterator[Result]:
-    check, policy = (
-        Check("gpu-operator", f"pool {pool.name}"),
-        there.api.find(f"/apis/nvidia.com/v1/clusterpolicies/{CLUSTER_POLICY}"),
-    )
-    operators = there.others(there.deployments, GPU_OPERATOR.name)
-    plugins = there.others(there.daemon_sets, DEVICE_PLUGIN)
-    fix = "or remove `install.gpuOperator`."
-    if (plugins or not (policy and operators)) and not any(plugin.runs_on(pool) for plugin in plugins):
-        taints = ", ".join(taint.key for taint in pool.taints)
-        yield check.failed(f"No device plugin would run on its nodes. Let yours tolerate {taints}, {fix}")
-        return
-    spec = policy["spec"] if policy and operators else {}
-    file = nvidia.plugin_config_name(pool.sharing)
-    configs = spec.get("devicePlugin", {}).get("config", {}).get("name")
-    if not configs:
-        yield (
-            check.ok("The cluster's device plugin would run on its nodes.")
-            if pool.sharing.mode == "whole"
-            else check.failed(f"Sharing needs a GPU Operator with a `devicePlugin.config.name`. Give yours one, {fix}")
-        )
-        return
-    home, wanted = operators[0].namespace, nvidia.plugin_configs([pool.sharing])[file]
-    failures = []
-    if file not in _data(there, home, configs):
-        patch = json.dumps({"data": {file: wanted}})
-        command = shlex.join(["kubectl", "-n", home, "patch", "configmap", configs, "--type=merge", "--patch", patch])
-        failures.append(
-            check.failed(f"Its nodes ask for the file {file}, which {home}/{configs} lacks. Add it:", command)
-        )
-    if pool.sharing.mode == "mig":
-        layout, layouts = nvidia.mig_layout_name(pool.sharing), spec.get("migManager", {}).get("config", {}).get("name")
-        if layout not in _data(there, home, layouts).get("config.yaml", ""):
-            entry = yaml.safe_dump(
-                {layout: nvidia.mig_config([pool.sharing])["mig-configs"][layout]}, default_flow_style=True, width=999
-            )
-            failures.append(
-                check.failed(f"Your MIG manager lacks its layout. Add this to `mig-configs`: {entry.strip()}")
-            )
-    yield from failures or [check.ok(f"{home}/{configs} has the file {file}, which its nodes ask for.")]
-
-
-def _data(there: Inhabitants, namespace: str, name: str | None) -> dict[str, str]:
-    found = name and there.api.find(f"/api/v1/namespaces/{namespace}/configmaps/{name}")
-    return dict(found.get("data") or {}) if found else {}
