@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, get_args
 
+from eks_gpu.core.names import ENVIRONMENT_TAG
 from eks_gpu_policies.values import Value
 
 Environment = Literal["dev", "staging", "prod"]
 ENVIRONMENTS: tuple[Environment, ...] = get_args(Environment)
-ENVIRONMENT_TAG = "eks-gpu:environment"
 NODE_POOL = "kubernetes:karpenter.sh/v1:NodePool"
 NODE_CLASS = "kubernetes:karpenter.k8s.aws/v1:EC2NodeClass"
 NODE_OVERLAY = "kubernetes:karpenter.sh/v1alpha1:NodeOverlay"
+STORAGE_CLASS_KIND = "kubernetes:storage.k8s.io/v1:StorageClass"
 _COMPONENT = "eks-gpu:index:"
 
 

@@ -10,6 +10,7 @@ import typer
 
 from eks_gpu.cli.bench_report import as_data, print_progress, print_report
 from eks_gpu.cli.bench_target import HERE, one_pod, read_headers, split_url
+from eks_gpu.cli.cluster_options import ContextOption, KubeconfigOption
 from eks_gpu.cli.hardware_options import positive
 from eks_gpu.cli.output import CommandError, print_error
 from eks_gpu.cli.results import JsonOption
@@ -80,10 +81,8 @@ def bench(
     image: Annotated[
         str | None, typer.Option(metavar="NAME", help="For the load pod, with Python 3 and the tool in it.")
     ] = None,
-    kubeconfig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Use this kubeconfig, and ask AWS nothing.")
-    ] = None,
-    context: Annotated[str | None, typer.Option(metavar="NAME", help="Use this context, and ask AWS nothing.")] = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
     yes: Annotated[bool, typer.Option("--yes", help="Load a pod of a prod stack without being asked.")] = False,
     as_json: JsonOption = False,
 ) -> None:

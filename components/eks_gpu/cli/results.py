@@ -12,10 +12,7 @@ from eks_gpu.cli.output import wrapped
 from eks_gpu.core.terminal import printable
 from eks_gpu.live.results import Result, Status
 
-JsonOption = Annotated[
-    bool,
-    typer.Option("--json", help="Print one line of JSON."),
-]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one line of JSON.")]
 
 _COLOURS = {Status.OK: "green", Status.FAILED: "red", Status.SKIPPED: None}
 _MARGIN = max(map(len, Status)) + 2

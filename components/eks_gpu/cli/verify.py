@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from eks_gpu.cli.cluster_options import ContextOption, KubeconfigOption
 from eks_gpu.cli.output import CommandError, print_error
 from eks_gpu.cli.results import JsonOption, report
 from eks_gpu.cli.signals import stops_unwind
@@ -28,10 +28,8 @@ def verify(
     nccl: Annotated[bool, typer.Option("--nccl", help="Also run a two-node all-reduce on each EFA pool.")] = False,
     pool: Annotated[list[str] | None, typer.Option(metavar="NAME", help="With --nccl: only this pool.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="With --nccl: accept the cost without being asked.")] = False,
-    kubeconfig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Use this kubeconfig, and ask AWS nothing.")
-    ] = None,
-    context: Annotated[str | None, typer.Option(metavar="NAME", help="Use this context, and ask AWS nothing.")] = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
     prometheus_url: Annotated[
         str | None,
         typer.Option(

@@ -11,11 +11,12 @@ from eks_gpu.core.spelling import quoted
 from eks_gpu.hub.configs import Tensor, ensemble_files
 from eks_gpu.hub.destination import check_room, draft_in, models_in, write_files
 from eks_gpu.hub.errors import ModelError, require_extra
-from eks_gpu.hub.llm import is_llm
 from eks_gpu.hub.llm_source import write_llm
 from eks_gpu.hub.options import Options, Task
-from eks_gpu.hub.source import CONFIG, Source, open_source
+from eks_gpu.hub.source import Source, open_source
 from eks_gpu.plan.pools.advice import Suggestion
+from eks_gpu.plan.serving.llm_needs import HUB_CONFIG
+from eks_gpu.plan.serving.sizing import is_llm
 
 _SHARED = "The folder holds other models too, and one pod serves all. If a service already names it, keep that entry."
 _TEXT_TASKS = (Task.EMBEDDING, Task.RERANKING, Task.CLASSIFICATION)
@@ -54,7 +55,7 @@ def add(model: str, repository: Path, options: Options) -> Added:
 
 
 def task_of(source: Source, wanted: Task | None) -> Task:
-    config = source.read(CONFIG)
+    config = source.read(HUB_CONFIG)
     classes = [str(name) for name in config.get("architectures") or ()]
     possible: tuple[Task, ...] = ()
     if config.get("model_type") == "whisper":

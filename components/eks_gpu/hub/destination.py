@@ -8,12 +8,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from eks_gpu.hub.errors import ModelError
+from eks_gpu.plan.serving.llm_needs import HUB_CONFIG
 
 
 def check_room(repository: Path, models: Iterable[str], *, is_llm: bool) -> None:
     if repository.exists() and not repository.is_dir():
         raise ModelError(f"{repository} is a file. Give --out a folder.")
-    if any((repository / file).exists() for file in ("config.pbtxt", "config.json", "Pulumi.yaml")):
+    if any((repository / file).exists() for file in ("config.pbtxt", HUB_CONFIG, "Pulumi.yaml")):
         raise ModelError(
             f"{repository} is a model's or a project's own folder. Give --out a folder that holds only Triton's models."
         )

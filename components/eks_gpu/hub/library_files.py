@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from eks_gpu.hub.errors import ModelError
-from eks_gpu.hub.source import CONFIG, Source
+from eks_gpu.hub.source import Source
+from eks_gpu.plan.serving.llm_needs import HUB_CONFIG
 
 _VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt", "sentencepiece.bpe.model", "spiece.model", "spm.model")
 _SETTINGS = (
-    *(CONFIG, "generation_config.json", "preprocessor_config.json", "processor_config.json"),
+    *(HUB_CONFIG, "generation_config.json", "preprocessor_config.json", "processor_config.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
 )
 

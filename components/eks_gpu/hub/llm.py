@@ -8,9 +8,7 @@ from eks_gpu.plan.pools.advice import Suggestion, suggest
 from eks_gpu.plan.serving.engine_metrics import vllm_switch
 from eks_gpu.plan.serving.llm_needs import HUB_CONFIG, HUB_INDEX, MEMORY_FRACTION, SizedLlm
 from eks_gpu.plan.serving.llm_shape import GIB, llm_of
-from eks_gpu.plan.serving.sizing import is_llm, usual_context
-
-__all__ = ["LlmRepository", "UnsuitableModelError", "is_llm", "llm_repository"]
+from eks_gpu.plan.serving.sizing import usual_context
 
 
 class UnsuitableModelError(Exception):

@@ -9,7 +9,8 @@ from eks_gpu.hub.destination import write_files
 from eks_gpu.hub.errors import ModelError
 from eks_gpu.hub.llm import LlmRepository, UnsuitableModelError, llm_repository
 from eks_gpu.hub.options import Options
-from eks_gpu.hub.source import CONFIG, HUB_ID, WEIGHTS, WEIGHTS_INDEX, Source
+from eks_gpu.hub.source import HUB_ID, WEIGHTS, Source
+from eks_gpu.plan.serving.llm_needs import HUB_CONFIG, HUB_INDEX
 from eks_gpu.plan.serving.local_copy import LOCAL_REPOSITORY
 from eks_gpu.plan.serving.vllm_arguments import PLACEHOLDER
 
@@ -36,11 +37,13 @@ def write_llm(source: Source, options: Options, draft: Path, name: str) -> tuple
             " `save_pretrained`, or name them on the hub with --hub-id."
         )
     else:
-        model = options.hub_id or _recorded_id(source.read(CONFIG)) or PLACEHOLDER
+        model = options.hub_id or _recorded_id(source.read(HUB_CONFIG)) or PLACEHOLDER
         if model == PLACEHOLDER:
             notes.append(f"The folder has no weights. Replace {PLACEHOLDER} in {arguments} by their Hugging Face id.")
         elif not options.hub_id:
-            notes.append(f"Pods will download {model}, which {CONFIG} names. If that is not this model, use --hub-id.")
+            notes.append(
+                f"Pods will download {model}, which {HUB_CONFIG} names. If that is not this model, use --hub-id."
+            )
         if not re.fullmatch(r"[0-9a-f]{40}", revision or ""):
             notes.append(f"The weights are not pinned. Set `revision` in {arguments} to a commit, or use --revision.")
     try:
@@ -48,7 +51,7 @@ def write_llm(source: Source, options: Options, draft: Path, name: str) -> tuple
             name,
             model=model,
             revision=revision,
-            config=source.fetch(CONFIG).read_text(encoding="utf-8-sig"),
+            config=source.fetch(HUB_CONFIG).read_text(encoding="utf-8-sig"),
             weights_bytes=_weights_bytes(source),
             context=options.max_tokens,
         )
@@ -69,7 +72,7 @@ def _recorded_id(config: dict[str, Any]) -> str | None:
 
 
 def _weights_bytes(source: Source) -> int | None:
-    total = source.read(WEIGHTS_INDEX).get("metadata", {}).get("total_size")
+    total = source.read(HUB_INDEX).get("metadata", {}).get("total_size")
     return source.sizes.get(WEIGHTS) or (int(total) if total else source.parameter_bytes)
 
 

@@ -13,8 +13,9 @@ from typing import Any
 from eks_gpu.core.spelling import quoted
 from eks_gpu.hub.errors import ModelError, require_extra
 from eks_gpu.hub.progress import say
+from eks_gpu.plan.serving.llm_needs import HUB_CONFIG, HUB_INDEX
 
-CONFIG, WEIGHTS, WEIGHTS_INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
+WEIGHTS = "model.safetensors"
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 _SIGN_IN = "run `hf auth login` or set HF_TOKEN"
@@ -55,7 +56,7 @@ class Source:
         """Safetensors alone: loading a pickle runs code."""
         if self.has(WEIGHTS):
             return [WEIGHTS]
-        return sorted(set(map(str, self.read(WEIGHTS_INDEX).get("weight_map", {}).values())))
+        return sorted(set(map(str, self.read(HUB_INDEX).get("weight_map", {}).values())))
 
 
 def open_source(model: str, revision: str | None) -> Source:
@@ -66,16 +67,16 @@ def open_source(model: str, revision: str | None) -> Source:
             model, {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}, folder.joinpath
         )
     elif folder.exists():
-        raise ModelError(f"{model} is a file. Name the model's folder, which holds its {CONFIG}.")
+        raise ModelError(f"{model} is a file. Name the model's folder, which holds its {HUB_CONFIG}.")
     elif HUB_ID.fullmatch(hub_id := model.removeprefix("https://huggingface.co/").rstrip("/")):
         source = _on_the_hub(hub_id, revision)
     else:
         raise ModelError(
             f"{quoted(model)} is neither a folder nor a Hugging Face id such as sentence-transformers/all-MiniLM-L6-v2."
         )
-    if not source.has(CONFIG):
+    if not source.has(HUB_CONFIG):
         raise ModelError(
-            f"{source.name} has no {CONFIG}, so it is not in the format of the transformers library."
+            f"{source.name} has no {HUB_CONFIG}, so it is not in the format of the transformers library."
             " Name a model that `save_pretrained` wrote, or write the Triton repository by hand."
         )
     return source

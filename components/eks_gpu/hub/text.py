@@ -15,7 +15,8 @@ from eks_gpu.hub.graphs.graph import Graph, graph_in
 from eks_gpu.hub.graphs.layers import Layers, Weights
 from eks_gpu.hub.options import Options, Task
 from eks_gpu.hub.python_steps import tokenizer_library, write_python_step
-from eks_gpu.hub.source import CONFIG, Source
+from eks_gpu.hub.source import Source
+from eks_gpu.plan.serving.llm_needs import HUB_CONFIG
 
 # Attention's memory grows with the square of the length, and the longest text of a batch sets that for all.
 _USUAL_TOKENS = 512
@@ -64,7 +65,7 @@ def write_steps(source: Source, task: Task, options: Options, draft: Path, names
 
 def _own_onnx(source: Source, options: Options) -> published.Published | None:
     """None if the graph can be built from the weights."""
-    config = source.read(CONFIG)
+    config = source.read(HUB_CONFIG)
     if encoders.can_build(config) and source.weight_files:
         return None
     if file := next(filter(source.has, published.FILES), None):

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 from eks_gpu.core.names import KEY_TAG
 from eks_gpu_policies.addresses import open_ranges
-from eks_gpu_policies.resources import ENVIRONMENTS, NODE_CLASS, Resource
+from eks_gpu_policies.resources import ENVIRONMENTS, NODE_CLASS, STORAGE_CLASS_KIND, Resource
 from eks_gpu_policies.rule import BEYOND_DEV, Context, rule
 from eks_gpu_policies.settings import PerEnvironment, Settings, matches
 from eks_gpu_policies.values import Value
 
-_STORAGE_CLASS = "kubernetes:storage.k8s.io/v1:StorageClass"
 _BUCKET_ENCRYPTION = ("s3.BucketServerSideEncryptionConfiguration", "s3.BucketServerSideEncryptionConfigurationV2")
 
 
@@ -42,7 +41,7 @@ class KeySettings(Settings):
 
 @rule(
     "own-key-used",
-    *("eks.Cluster", "ec2.LaunchTemplate", "ebs.Volume", "efs.FileSystem", "cloudwatch.LogGroup", _STORAGE_CLASS),
+    *("eks.Cluster", "ec2.LaunchTemplate", "ebs.Volume", "efs.FileSystem", "cloudwatch.LogGroup", STORAGE_CLASS_KIND),
     *_BUCKET_ENCRYPTION,
     NODE_CLASS,
     settings=KeySettings,
@@ -67,7 +66,7 @@ def _keys(resource: Resource) -> list[Value]:
     if resource.kind == NODE_CLASS:
         disks = resource["spec"]["blockDeviceMappings"]
         return [disk["ebs"]["kmsKeyID"] for disk in disks] if disks.given else [disks]
-    if resource.kind == _STORAGE_CLASS:
+    if resource.kind == STORAGE_CLASS_KIND:
         return [resource["parameters"]["kmsKeyId"]] if resource["provisioner"].text.startswith("ebs.csi.") else []
     if resource.kind in _BUCKET_ENCRYPTION:
         return [one["applyServerSideEncryptionByDefault"]["kmsMasterKeyId"] for one in resource["rules"]]

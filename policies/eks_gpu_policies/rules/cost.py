@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from eks_gpu.core.names import CLUSTER_TAG, POOL_LABEL
+from eks_gpu.core.names import CLUSTER_TAG, ENVIRONMENT_TAG, POOL_LABEL
 from eks_gpu_policies.node_groups import GROUP_KINDS, NodeGroup
 from eks_gpu_policies.node_pools import NodePool
 from eks_gpu_policies.nodes import INSTANCE_TYPE_LABEL, gpus_of, vcpus_of
-from eks_gpu_policies.resources import ENVIRONMENT_TAG, ENVIRONMENTS, NODE_CLASS, NODE_POOL, Resource, Stack
+from eks_gpu_policies.resources import ENVIRONMENTS, NODE_CLASS, NODE_POOL, Resource, Stack
 from eks_gpu_policies.rule import BEYOND_DEV, Context, rule
 from eks_gpu_policies.settings import Count, PerEnvironment, Settings, matches
 from eks_gpu_policies.values import Value

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from eks_gpu_policies.documents import admits_anyone, allowing_statements
-from eks_gpu_policies.resources import NODE_CLASS, Resource
+from eks_gpu_policies.resources import NODE_CLASS, STORAGE_CLASS_KIND, Resource
 from eks_gpu_policies.rule import Context, rule
 from eks_gpu_policies.settings import Settings
 from eks_gpu_policies.values import Value
 
 _INSTANCES = ("ec2.Instance", "ec2.SpotInstanceRequest", "ec2.LaunchConfiguration")
-_STORAGE_CLASS = "kubernetes:storage.k8s.io/v1:StorageClass"
 _VOLUME = "kubernetes:core/v1:PersistentVolume"
 _VIA_MOUNT_TARGET = "elasticfilesystem:AccessedViaMountTarget"
 
@@ -22,7 +21,7 @@ _VIA_MOUNT_TARGET = "elasticfilesystem:AccessedViaMountTarget"
     NODE_CLASS,
     "ebs.Volume",
     "efs.FileSystem",
-    _STORAGE_CLASS,
+    STORAGE_CLASS_KIND,
     description="Disks are encrypted, whatever the account's default.",
 )
 def disks_encrypted(resource: Resource, _: Context[Settings]) -> Iterator[str]:
@@ -46,7 +45,7 @@ def _disks(resource: Resource) -> list[Value]:
     if resource.kind in _INSTANCES:
         left_to_template = resource["launchTemplate"].given and not resource["rootBlockDevice"].given
         return [*([] if left_to_template else [resource["rootBlockDevice"]]), *resource["ebsBlockDevices"]]
-    if resource.kind == _STORAGE_CLASS:
+    if resource.kind == STORAGE_CLASS_KIND:
         return [resource["parameters"]] if "ebs" in resource["provisioner"].text.replace("-", ".").split(".") else []
     return [] if resource.kind == "eks.NodeGroup" else [Value(resource.raw_inputs)]
 

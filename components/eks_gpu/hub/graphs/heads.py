@@ -11,7 +11,8 @@ from eks_gpu.hub.errors import ModelError
 from eks_gpu.hub.graphs.encoders import Tokens
 from eks_gpu.hub.graphs.graph import Graph
 from eks_gpu.hub.graphs.layers import Layers, Weights
-from eks_gpu.hub.source import CONFIG, WEIGHTS, Source
+from eks_gpu.hub.source import WEIGHTS, Source
+from eks_gpu.plan.serving.llm_needs import HUB_CONFIG
 
 MODULES, LIBRARY_CONFIG, LABELS_FILE = "modules.json", "config_sentence_transformers.json", "labels.txt"
 
@@ -44,7 +45,7 @@ def default_prompt(source: Source) -> str:
 def embedding(graph: Graph, source: Source, vectors: str, tokens: Tokens, width: int) -> list[Tensor]:
     x = vectors
     for kind, folder in modules_of(source):
-        settings = source.read(posixpath.join(folder, CONFIG)) if folder else {}
+        settings = source.read(posixpath.join(folder, HUB_CONFIG)) if folder else {}
         if (kind == "Pooling") != (x == vectors) or kind not in ("Pooling", "Dense", "Normalize"):
             raise _unsupported(source, f"the module {quoted(kind)} in that place")
         if kind == "Pooling":
@@ -63,7 +64,7 @@ def embedding(graph: Graph, source: Source, vectors: str, tokens: Tokens, width:
 
 
 def relevance(graph: Graph, source: Source, logits: str) -> list[Tensor]:
-    config = source.read(CONFIG)
+    config = source.read(HUB_CONFIG)
     activation = (
         source.read(LIBRARY_CONFIG).get("activation_fn")
         or config.get("sentence_transformers", {}).get("activation_fn")
@@ -96,7 +97,7 @@ def labels_of(config: Any) -> list[str]:
 
 def _pooling_modes(source: Source, folder: str, settings: dict[str, Any]) -> list[str]:
     if source.has(MODULES):
-        source.fetch(posixpath.join(folder, CONFIG))  # without it, any pooling would be a guess
+        source.fetch(posixpath.join(folder, HUB_CONFIG))  # without it, any pooling would be a guess
     if default_prompt(source) and not settings.get("include_prompt", True):
         raise _unsupported(source, "a prompt that its pooling leaves out")
     modes = settings.get("pooling_mode") or [mode for key, mode in _POOLING_SWITCHES.items() if settings.get(key)]
