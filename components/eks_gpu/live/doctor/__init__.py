@@ -1,46 +1,15 @@
 """Asks the stack's AWS account, with read-only calls, whether `pulumi up` can succeed."""
 
 from collections.abc import Iterator
-from functools import partial
 
-from eks_gpu.live.doctor.access import check_admin, check_aws_cli
-from eks_gpu.live.doctor.account import check_placement, survey_account
-from eks_gpu.live.doctor.addons import check_addons
-from eks_gpu.live.doctor.addresses import check_addresses
-from eks_gpu.live.doctor.amis import check_amis
-from eks_gpu.live.doctor.deployed import Deployed, find_deployed
-from eks_gpu.live.doctor.edits import check_dropped_zones, check_edits
-from eks_gpu.live.doctor.encryption import check_kms_key
-from eks_gpu.live.doctor.endpoints import check_endpoints
-from eks_gpu.live.doctor.existing.cluster import attachments, has_begun, plan_on_found
-from eks_gpu.live.doctor.group_edits import check_group_edits
-from eks_gpu.live.doctor.groups import karpenter_pools, managed, planned_groups, planned_zones
-from eks_gpu.live.doctor.https import check_https
-from eks_gpu.live.doctor.karpenter_account import check_karpenter_account
-from eks_gpu.live.doctor.karpenter_edits import check_karpenter_pools
-from eks_gpu.live.doctor.karpenter_instances import left_by_karpenter
-from eks_gpu.live.doctor.karpenter_inventory import karpenter_listings
-from eks_gpu.live.doctor.leftovers import check_leftovers
-from eks_gpu.live.doctor.models import check_models
-from eks_gpu.live.doctor.network_policy import check_network_policy
-from eks_gpu.live.doctor.node_groups import check_node_groups
-from eks_gpu.live.doctor.quotas import check_network_quotas, check_vcpu_quotas
+from eks_gpu.live.doctor.access import check_aws_cli
 from eks_gpu.live.doctor.readiness import check_readiness
-from eks_gpu.live.doctor.registry import check_registry
-from eks_gpu.live.doctor.reservations import check_reservations
 from eks_gpu.live.doctor.state import State
-from eks_gpu.live.doctor.storage import check_storage
-from eks_gpu.live.doctor.stranding import check_stranding
 from eks_gpu.live.doctor.targets import target_of
-from eks_gpu.live.doctor.training import check_doomed_jobs
 from eks_gpu.live.doctor.unrecorded import check_unrecorded
-from eks_gpu.live.doctor.vpc import check_vpc
-from eks_gpu.live.doctor.workspace import check_workspace
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Aws, ProviderSettings
-from eks_gpu.plan.cluster.control_plane import own_name
 from eks_gpu.plan.platform import PlatformPlan
-from eks_gpu.plan.storage.replacement import records_path
 from eks_gpu.stackfile.engine_config import StackConfig
 from eks_gpu.stackfile.project import Stack
 
