@@ -51,6 +51,15 @@ def test_doctor_looks_up_what_storage_names_and_what_an_edit_would_lose(aws, doc
     assert edits == {"storage.retyped.type": "failed", "storage.removed": "warning"}
 
 
+def test_removing_the_last_file_system_warns_of_its_data_too(aws, doctor):
+    name, record = "/eks-gpu/eks-gpu/test/storage/last", Record("fs-0123456789abcdef0", "efs").text
+    aws.client("ssm").put_parameter(Name=name, Value=record, Type="String")
+    warnings = {one["subject"]: one["message"] for one in having(doctor(), "edit", "warning")}
+    aws.client("ssm").delete_parameter(Name=name)
+
+    assert "fs-0123456789abcdef0 and all its data will go" in warnings["storage.last"]
+
+
 def test_a_file_system_that_outlived_its_cluster_is_found_with_its_mount_targets(aws):
     tags, (_, subnets) = [{"Key": "eks-gpu:cluster", "Value": "gone"}], make_vpc(aws)
     efs = make_efs(aws, "ours", subnets=subnets, tags=tags)

@@ -1,13 +1,14 @@
 """Whether the buckets, file systems and drivers that `storage` names are there, and whether an edit would lose data."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import CLUSTER_TAG
 from eks_gpu.live.doctor.account import Survey
 from eks_gpu.live.doctor.deployed import describe_cluster
 from eks_gpu.live.doctor.file_systems import describe_file_system
-from eks_gpu.live.results import Check, Result
+from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import Answer, Aws, tags_of, unless_absent
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.storage.replacement import check_replacements, read_records
@@ -19,9 +20,11 @@ _CHECK = "storage"
 
 def check_storage(aws: Aws, plan: PlatformPlan, survey: Survey, *, cluster: str, records: str) -> Iterator[Result]:
     """`records` is their path. The offline plan has made-up zones, so the edit is judged on the account's own."""
-    if not plan.storage.volumes:
-        return
     edit = Check("edit", "storage")
+    if not plan.storage.volumes:
+        with suppress(UnansweredError):  # most such stacks never had storage
+            yield from _losses(aws, edit, plan.storage, records)
+        return
     real = None if survey.network_gap else survey.plan
     if real is None:
         yield edit.skipped("The network could not be planned, so deployed file systems were not compared.")
@@ -40,6 +43,10 @@ def check_storage(aws: Aws, plan: PlatformPlan, survey: Survey, *, cluster: str,
 
 
 def _edit(aws: Aws, check: Check, storage: StoragePlan, path: str) -> Iterator[Result]:
+    yield from list(_losses(aws, check, storage, path)) or [check.ok("No file system will be replaced or deleted.")]
+
+
+def _losses(aws: Aws, check: Check, storage: StoragePlan, path: str) -> Iterator[Result]:
     report = Report("storage")
     parameters = aws.items("ssm", "get_parameters_by_path", "Parameters", Path=path)
     records = read_records(((one["Name"], one["Value"]) for one in parameters), report)
@@ -54,8 +61,6 @@ def _edit(aws: Aws, check: Check, storage: StoragePlan, path: str) -> Iterator[R
     for finding in report.findings:
         place = Check(check.name, finding.path)
         yield place.failed(finding.message) if finding.severity == "error" else place.warning(finding.message)
-    if not report.findings:
-        yield check.ok("No file system will be replaced or deleted.")
 
 
 def _source(aws: Aws, check: Check, volume: VolumePlan) -> Iterator[Result]:
