@@ -2,25 +2,19 @@
 
 from collections.abc import Callable
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlparse
 from xml.etree import ElementTree
 
 from moto.core.responses import ActionResult
-from moto.ec2.models import security_groups, subnets, vpcs
 from moto.ec2.models.launch_templates import LaunchTemplate
 from moto.ec2.models.nat_gateways import NatGateway
 from moto.ec2.responses.instances import InstanceResponse
 from moto.ec2.responses.launch_templates import LaunchTemplates
-from moto.ec2.responses.security_groups import SecurityGroups
-from moto.ec2.responses.subnets import Subnets
-from moto.ec2.responses.vpcs import VPCs
 from moto.iam.access_control import PermissionResult
 from moto.s3.models import FakeBucket
 from moto.s3.responses import S3Response
 from moto.sts.responses import TokenResponse
 
-from eks_gpu_sandbox.cloud import STAND_IN_TAG
 from eks_gpu_sandbox.cloud.patching import corrects
 from eks_gpu_sandbox.state import Sandbox
 
@@ -80,26 +74,3 @@ def describe_instance_type_offerings(call: Any, moto: Callable[[], Any]) -> Any:
             if offering not in offerings and backend.matches_filters(offering, filters, location_type):
                 offerings.append(offering)
     return ActionResult({"InstanceTypeOfferings": offerings})
-
-
-def _with_chosen_id(call: Any, moto: Callable[[], Any], module: Any, generator: str) -> Any:
-    chosen = next((tags.get(STAND_IN_TAG) for tags in call._parse_tag_specification().values()), None)
-    if chosen is None:
-        return moto()
-    with patch.object(module, generator, return_value=chosen):
-        return moto()
-
-
-@corrects(VPCs)
-def create_vpc(call: Any, moto: Callable[[], Any]) -> Any:
-    return _with_chosen_id(call, moto, vpcs, "random_vpc_id")
-
-
-@corrects(Subnets)
-def create_subnet(call: Any, moto: Callable[[], Any]) -> Any:
-    return _with_chosen_id(call, moto, subnets, "random_subnet_id")
-
-
-@corrects(SecurityGroups)
-def create_security_group(call: Any, moto: Callable[[], Any]) -> Any:
-    return _with_chosen_id(call, moto, security_groups, "random_security_group_id")

@@ -15,17 +15,15 @@ RECORD_LABEL = "sandbox.eks-gpu/release"
 GPU_OPERATOR = "gpu-operator"
 _TEMPLATED_CRDS = {"keda": ("keda.sh",), "karpenter-crd": ("karpenter.sh", "karpenter.k8s.aws")}
 _PARTS = (
-    *(
-        "daemonsets",
-        "dcgm",
-        "dcgmExporter",
-        "devicePlugin",
-        "driver",
-        "gfd",
-        "nodeStatusExporter",
-        "operator",
-        "toolkit",
-    ),
+    "daemonsets",
+    "dcgm",
+    "dcgmExporter",
+    "devicePlugin",
+    "driver",
+    "gfd",
+    "nodeStatusExporter",
+    "operator",
+    "toolkit",
 )
 _CLUSTER_POLICY: Object = reference("nvidia.com/v1", "ClusterPolicy", "cluster-policy") | {
     "spec": {part: {} for part in _PARTS}  # those that the real CRD requires
