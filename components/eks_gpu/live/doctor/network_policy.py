@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import yaml
 
+from eks_gpu.live.doctor.way_in import connect
+from eks_gpu.live.kube.enforcers import other_enforcer, vpc_cni_enforces
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Aws
+from eks_gpu.live.session import Aws, unless_absent
 from eks_gpu.plan.cluster.addon_configuration import CNI
 from eks_gpu.plan.cluster.network_policy import SWITCH, relies_on_policies
 from eks_gpu.plan.platform import PlatformPlan
@@ -19,20 +21,16 @@ def check_network_policy(aws: Aws, plan: PlatformPlan, *, cluster: str, is_ours:
     if is_ours:
         yield from check.attempt(_coming_change(aws, check, plan))
     elif relies_on_policies(plan.spec):
-        yield from check.attempt(check_enforcement(aws, check))
+        yield from check.attempt(_enforcement(aws, check))
 
 
-def check_enforcement(aws: Aws, check: Check) -> Iterator[Result]:
+def _enforcement(aws: Aws, check: Check) -> Iterator[Result]:
     """The check's subject is the cluster's name."""
     if _addon_enforces(aws, check.subject):
         yield check.ok(f"The add-on {CNI} enforces NetworkPolicies.")
         return
-    # Slow to import, and seldom needed.
-    from eks_gpu.live.verify.connection import connect_to_stack
-    from eks_gpu.live.verify.enforcers import other_enforcer, vpc_cni_enforces
-
     try:
-        api = connect_to_stack(check.subject, aws.region, aws.settings)
+        api = connect(aws, check.subject)
         enforcer = "The VPC CNI" if vpc_cni_enforces(api) else other_enforcer(api)
     except UnansweredError as error:
         yield check.warning(
@@ -66,14 +64,11 @@ def _coming_change(aws: Aws, check: Check, plan: PlatformPlan) -> Iterator[Resul
 
 
 def _addon_enforces(aws: Aws, cluster: str) -> bool:
+    answer = unless_absent(
+        "ResourceNotFoundException", aws, "eks", "describe_addon", clusterName=cluster, addonName=CNI
+    )
     try:
-        addon = aws.call("eks", "describe_addon", clusterName=cluster, addonName=CNI)["addon"]
-    except UnansweredError as error:
-        if error.code == "ResourceNotFoundException":
-            return False
-        raise
-    try:
-        values = yaml.safe_load(addon.get("configurationValues") or "")  # EKS takes JSON and YAML
+        values = yaml.safe_load(answer.get("addon", {}).get("configurationValues") or "")  # EKS takes JSON and YAML
     except yaml.YAMLError:
         return False
     return isinstance(values, dict) and values.get(SWITCH) in ("true", True)
