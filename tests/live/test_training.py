@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from eks_gpu.live.doctor.existing.clashes import check_clashes
 from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.doctor.existing.training import training_clashes
 from eks_gpu.live.doctor.training import check_doomed_jobs
@@ -42,6 +43,15 @@ def test_a_cluster_has_room_for_one_kueue_and_one_trainer():
     assert clashes() == {}
     assert clashes("kueue", "trainer-controller-manager").keys() == {"kueue", "kubeflow-trainer"}
     assert "without its controller" in clashes(crds=["clusterqueues.kueue.x-k8s.io"])["kueue"]
+
+
+def test_a_namespace_that_an_uninstalled_kueue_left_clashes():
+    plan, _ = planned(**research(cluster={"existing": "shared", "name": "ours"}))
+    api = Api({"/api/v1/namespaces": {"items": [{"metadata": {"name": "kueue-system"}}]}})
+
+    results = check_clashes(Inhabitants(api, has_begun=False), plan)
+
+    assert [one.subject for one in results if one.status is Status.FAILED] == ["namespace kueue-system"]
 
 
 def test_a_clusters_own_jobset_serves_once_ours_is_turned_off():

@@ -9,9 +9,11 @@ from eks_gpu.core.versions import (
     GPU_OPERATOR,
     KARPENTER,
     KEDA,
+    KUEUE,
     LEADER_WORKER_SET,
     LOAD_BALANCER_CONTROLLER,
     PROMETHEUS_STACK,
+    TRAINER,
 )
 from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.doctor.existing.karpenter import karpenter_clashes
@@ -90,9 +92,10 @@ def _namespaces(there: Inhabitants, plan: PlatformPlan) -> Iterator[Result]:
     fixes = {
         **{
             chart.namespace: f"If it holds your own {chart.name}, set `install: {{{SWITCHES[chart.name]}: false}}`."
-            for chart in (PROMETHEUS_STACK, GPU_OPERATOR, KEDA)
+            for chart in (PROMETHEUS_STACK, GPU_OPERATOR, KEDA, LEADER_WORKER_SET)
             if chart.name in plan.addons
         },
+        **{chart.namespace: "Delete it if it is empty." for chart in (KUEUE, TRAINER) if chart.name in plan.addons},
         **({} if plan.spec.install.monitoring else {RULES_NAMESPACE: "A cluster takes one eks-gpu stack."}),
         **{one.spec.namespace: f"Set another `triton.{name}.namespace`." for name, one in plan.services.items()},
         **dict.fromkeys(plan.teams, "Give the team another name."),
