@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import shutil
 
 import grpc
@@ -165,6 +166,12 @@ def test_an_unknown_secret_does_not_hold_up_a_preview(secrets, given):
     call = Call(SMALL | {"triton": {"t": SERVICE | {"apiKey": "key"}}, "secrets": secrets}, dryRun=True)
     assert given["spec"].triton["t"].api_key == "key"
     assert call.state["secrets"] == {"key": secret(rpc.UNKNOWN)}
+
+
+@pytest.mark.parametrize("number", [math.nan, math.inf])
+def test_a_number_that_a_program_failed_to_compute_is_refused_by_its_path(number):
+    call = Call(SMALL | {"gpuPools": {"p": POOL | {"nodes": {"max": number}}}})
+    assert "\ngpuPools.p.nodes.max\n  This is NaN or infinity." in call.refusal
 
 
 def test_free_form_values_keep_their_nulls_and_whole_numbers(given):

@@ -82,6 +82,7 @@ def _secrets(arguments: Arguments, stack: StackConfig) -> dict[str, str | None]:
 
 def _refuse_what_no_file_can_hold(arguments: Arguments) -> None:
     problems = dict.fromkeys(arguments.foreign, "This takes a plain value. Pass a path as text, or a resource's ID.")
+    problems |= dict.fromkeys(arguments.not_finite, "This is NaN or infinity. Check what the program computes it from.")
     passed = arguments.values.get(SECRETS) or {}
     if not isinstance(passed, dict):
         problems[SECRETS,] = "Pass a map from each secret's name to its value."

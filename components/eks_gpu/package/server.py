@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
 import grpc
 import pulumi
-from google.protobuf.json_format import MessageToDict
 from pulumi.provider import ConstructResult, Provider
 from pulumi.provider.server import ProviderServicer
 from pulumi.runtime.proto import provider_pb2_grpc
@@ -21,6 +21,8 @@ from eks_gpu.program.config import plain_refusals
 
 # As in Pulumi's own plugins. Declaring one platform keeps the next call waiting.
 _GRPC_OPTIONS = [("grpc.max_receive_message_length", 400 * 2**20), ("grpc.server_max_unrequested_time_in_server", 1800)]
+# The SDK holds a thread for each resource under way. With Python's few, a small machine would make six at a time.
+_MAX_THREADS = 1024
 # The arguments and the AWS provider's URN of the call in hand, which the SDK does not pass on.
 _CALL: ContextVar[tuple[Arguments, str | None]] = ContextVar("call")
 
@@ -46,7 +48,7 @@ class PlatformServicer(ProviderServicer):
         super().__init__(_PlatformProvider(schema["version"], json.dumps(schema)), [], engine_address)
 
     async def Construct(self, request: Any, context: Any) -> Any:
-        arguments = Arguments.read(MessageToDict(request.inputs))
+        arguments = Arguments.read(request.inputs)
         # The plan holds plain values, so the whole platform depends on what its arguments came from.
         sources = arguments.dependencies.union(*(needs.urns for needs in request.inputDependencies.values()))
         request.dependencies.extend(sorted(sources.difference(request.dependencies)))
@@ -60,13 +62,17 @@ class PlatformServicer(ProviderServicer):
         return response
 
 
-async def _serve(engine_address: str) -> None:
+async def serve(engine_address: str) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MAX_THREADS))
     server = grpc.aio.server(options=_GRPC_OPTIONS)
     provider_pb2_grpc.add_ResourceProviderServicer_to_server(PlatformServicer(engine_address), server)
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()
     print(port, flush=True)
-    await server.wait_for_termination()
+    try:
+        await server.wait_for_termination()
+    finally:
+        await server.stop(None)  # or gRPC calls into a closed loop, and prints tracebacks
 
 
 def main() -> None:
@@ -74,4 +80,4 @@ def main() -> None:
     if not sys.argv[1:]:
         sys.exit("Pulumi starts this plugin. Run `pulumi package add` with this folder's path in your project.")
     with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(_serve(sys.argv[-1]))
+        asyncio.run(serve(sys.argv[-1]))
