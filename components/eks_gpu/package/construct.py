@@ -60,6 +60,7 @@ def _deferred(name: str, unknown: list[str], options: pulumi.ResourceOptions) ->
     message = (
         f"This preview leaves out the platform's resources, since these are not known yet: {', '.join(unknown)}."
         " `pulumi up` checks them, and makes the platform, once the resources that they come from exist."
+        " In a stack that exports nothing, a platform that is deployed already shows here as deleted, though it stays."
     )
     pulumi.log.warn(printable(message), platform)
     return ConstructResult(

@@ -39,7 +39,10 @@ def package_schema() -> Schema:
         "description": "The secrets that other arguments name. Default: the stack's secret config keys.",
     }
     # Untyped, since a typed object would be exported under each language's own spelling of its keys.
-    stack_outputs = {**_map(_ANY), "description": "Export this as `eksGpu`, for other teams' `PlatformReference`."}
+    stack_outputs = {
+        **_map(_ANY),
+        "description": "Export this as `eksGpu`, for other teams' `PlatformReference` and the platform's own checks.",
+    }
     platform = {
         "isComponent": True,
         "description": arguments["description"],
