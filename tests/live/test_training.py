@@ -4,9 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from eks_gpu.live.doctor.existing.clashes import check_clashes
+from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.doctor.existing.training import training_clashes
-from eks_gpu.live.doctor.existing.workloads import Inhabitants
-from eks_gpu.live.doctor.training import check_training_off
+from eks_gpu.live.doctor.training import check_doomed_jobs
 from eks_gpu.live.results import Status, UnansweredError
 from eks_gpu.live.verify.training import check_training
 from eks_gpu.plan.training.queues import cluster_queue_spec
@@ -42,6 +43,15 @@ def test_a_cluster_has_room_for_one_kueue_and_one_trainer():
     assert clashes() == {}
     assert clashes("kueue", "trainer-controller-manager").keys() == {"kueue", "kubeflow-trainer"}
     assert "without its controller" in clashes(crds=["clusterqueues.kueue.x-k8s.io"])["kueue"]
+
+
+def test_a_namespace_that_an_uninstalled_kueue_left_clashes():
+    plan, _ = planned(**research(cluster={"existing": "shared", "name": "ours"}))
+    api = Api({"/api/v1/namespaces": {"items": [{"metadata": {"name": "kueue-system"}}]}})
+
+    results = check_clashes(Inhabitants(api, has_begun=False), plan)
+
+    assert [one.subject for one in results if one.status is Status.FAILED] == ["namespace kueue-system"]
 
 
 def test_a_clusters_own_jobset_serves_once_ours_is_turned_off():
@@ -82,9 +92,9 @@ def diagnosed(monkeypatch, api, **keys):
             raise UnansweredError("It does not answer.")
         return api
 
-    monkeypatch.setattr("eks_gpu.live.verify.connection.connect_to_stack", connect)
+    monkeypatch.setattr("eks_gpu.live.kube.connection.connect_to_stack", connect)
     plan, _ = planned(**research(**{"teams": {name: team({"train": 8}) for name in ("vision", "speech")}} | keys))
-    results = check_training_off(SimpleNamespace(region="us-east-1", settings=None), plan, cluster="ours")
+    results = check_doomed_jobs(SimpleNamespace(region="us-east-1", settings=None), plan, cluster="ours")
     return [(one.status, *one.commands) for one in results]
 
 

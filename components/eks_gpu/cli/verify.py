@@ -2,20 +2,20 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from eks_gpu.cli.cluster_options import ContextOption, KubeconfigOption
 from eks_gpu.cli.output import CommandError, print_error
 from eks_gpu.cli.results import JsonOption, report
 from eks_gpu.cli.signals import stops_unwind
 from eks_gpu.cli.stacks import StackArgument, accepted
+from eks_gpu.live.kube.api import Kubernetes
+from eks_gpu.live.kube.connection import connect_to_stack, connect_with
 from eks_gpu.live.results import Check, Result, UnansweredError
 from eks_gpu.live.session import ProviderSettings
 from eks_gpu.live.verify import compare
-from eks_gpu.live.verify.api import Kubernetes
-from eks_gpu.live.verify.connection import connect_to_stack, connect_with
 from eks_gpu.live.verify.nccl import cost_of, obstacle, run_nccl
 from eks_gpu.plan.cluster.control_plane import cluster_name
 from eks_gpu.plan.platform import PlatformPlan
@@ -28,10 +28,8 @@ def verify(
     nccl: Annotated[bool, typer.Option("--nccl", help="Also run a two-node all-reduce on each EFA pool.")] = False,
     pool: Annotated[list[str] | None, typer.Option(metavar="NAME", help="With --nccl: only this pool.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="With --nccl: accept the cost without being asked.")] = False,
-    kubeconfig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Use this kubeconfig, and ask AWS nothing.")
-    ] = None,
-    context: Annotated[str | None, typer.Option(metavar="NAME", help="Use this context, and ask AWS nothing.")] = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
     prometheus_url: Annotated[
         str | None,
         typer.Option(

@@ -1,7 +1,7 @@
 """Whether the buckets, file systems and drivers that `storage` names are there, and whether an edit would lose data."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import suppress
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import CLUSTER_TAG
@@ -9,8 +9,8 @@ from eks_gpu.live.doctor.account import Survey
 from eks_gpu.live.doctor.deployed import describe_cluster
 from eks_gpu.live.doctor.file_systems import describe_file_system
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Answer, Aws, tags_of
-from eks_gpu.plan.platform import PlatformPlan, plan_platform
+from eks_gpu.live.session import Answer, Aws, tags_of, unless_absent
+from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.storage.replacement import check_replacements, read_records
 from eks_gpu.plan.storage.storage import StoragePlan
 from eks_gpu.plan.storage.volume import VolumePlan
@@ -18,14 +18,14 @@ from eks_gpu.plan.storage.volume import VolumePlan
 _CHECK = "storage"
 
 
-def check_storage(
-    aws: Aws, plan: PlatformPlan, survey: Survey, *, cluster: str, records: str, root: Path
-) -> Iterator[Result]:
+def check_storage(aws: Aws, plan: PlatformPlan, survey: Survey, *, cluster: str, records: str) -> Iterator[Result]:
     """`records` is their path. The offline plan has made-up zones, so the edit is judged on the account's own."""
-    if not plan.storage.volumes:
-        return
     edit = Check("edit", "storage")
-    real = None if survey.network_gap else plan_platform(plan.spec, Report(), root=root, account=survey.account)
+    if not plan.storage.volumes:
+        with suppress(UnansweredError):  # most such stacks never had storage
+            yield from _losses(aws, edit, plan.storage, records)
+        return
+    real = None if survey.network_gap else survey.plan
     if real is None:
         yield edit.skipped("The network could not be planned, so deployed file systems were not compared.")
         return
@@ -43,6 +43,10 @@ def check_storage(
 
 
 def _edit(aws: Aws, check: Check, storage: StoragePlan, path: str) -> Iterator[Result]:
+    yield from list(_losses(aws, check, storage, path)) or [check.ok("No file system will be replaced or deleted.")]
+
+
+def _losses(aws: Aws, check: Check, storage: StoragePlan, path: str) -> Iterator[Result]:
     report = Report("storage")
     parameters = aws.items("ssm", "get_parameters_by_path", "Parameters", Path=path)
     records = read_records(((one["Name"], one["Value"]) for one in parameters), report)
@@ -57,18 +61,11 @@ def _edit(aws: Aws, check: Check, storage: StoragePlan, path: str) -> Iterator[R
     for finding in report.findings:
         place = Check(check.name, finding.path)
         yield place.failed(finding.message) if finding.severity == "error" else place.warning(finding.message)
-    if not report.findings:
-        yield check.ok("No file system will be replaced or deleted.")
 
 
 def _source(aws: Aws, check: Check, volume: VolumePlan) -> Iterator[Result]:
-    try:
-        found = aws.call(
-            "s3", "list_objects_v2", region=volume.region, Bucket=volume.bucket, Prefix=volume.prefix, MaxKeys=1
-        )
-    except UnansweredError as error:
-        if error.code != "NoSuchBucket":
-            raise
+    place = {"region": volume.region, "Bucket": volume.bucket, "Prefix": volume.prefix}
+    if not (found := unless_absent("NoSuchBucket", aws, "s3", "list_objects_v2", MaxKeys=1, **place)):
         yield check.failed(f"There is no bucket {volume.bucket}. Create it, or correct `source`.")
         return
     region = found["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region", volume.region)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from eks_gpu.core.versions import GPU_OPERATOR
+from eks_gpu.live.kube.api import Kubernetes, Object, condition, holds, labels_of, name_of, why_not_ready
 from eks_gpu.live.results import Check, Result
-from eks_gpu.live.verify.api import Kubernetes, Object, condition, holds, labels_of, name_of, why_not_ready
 from eks_gpu.live.verify.nodes import nodes_of
 from eks_gpu.plan.addons import platform_namespaces
 from eks_gpu.plan.addons.cluster_policy import CLUSTER_POLICY, refusal
@@ -20,15 +20,13 @@ def daemons_for(pool: PoolPlan, plan: PlatformPlan) -> list[str]:
 
 
 def check_cluster_policy(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
+    check = Check("operators", "ClusterPolicy")
     if GPU_OPERATOR.name not in plan.addons:
-        yield Check("operators", "ClusterPolicy").skipped("The GPU Operator is not this stack's.")
+        yield check.skipped("The GPU Operator is not this stack's.")
         return
     if not has_cluster_policy(plan.addons[GPU_OPERATOR.name].overrides):
         return
-    check, policy = (
-        Check("operators", "ClusterPolicy"),
-        api.find(f"/apis/nvidia.com/v1/clusterpolicies/{CLUSTER_POLICY}"),
-    )
+    policy = api.find(f"/apis/nvidia.com/v1/clusterpolicies/{CLUSTER_POLICY}")
     logs = f"kubectl -n {GPU_OPERATOR.namespace} logs deployment/{GPU_OPERATOR.name}"
     if policy is None:
         yield check.failed("The cluster has none, so the GPU Operator does nothing. Run `pulumi up`.")

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from eks_gpu.core.findings import Report
 from eks_gpu.core.names import CLUSTER_TAG, POOL_LABEL
-from eks_gpu.core.versions import LOAD_BALANCER_CONTROLLER
 from eks_gpu.live.doctor.deployed import describe_cluster, describe_groups
+from eks_gpu.live.doctor.existing.security_groups import check_security_groups
 from eks_gpu.live.doctor.found import Found
 from eks_gpu.live.doctor.karpenter_instances import has_karpenter_pools
+from eks_gpu.live.doctor.subnets import default_route, is_public, subnets_with_tables
 from eks_gpu.live.results import Check, Result, UnansweredError
-from eks_gpu.live.session import Answer, Aws, tags_of
+from eks_gpu.live.session import Answer, Aws, tags_of, unless_absent
 from eks_gpu.plan.account import Account, FoundCluster, Subnet, Zone, oidc_provider_arn
 from eks_gpu.plan.cluster.existing import on_found_cluster, plan_existing, switch_refusal
 from eks_gpu.plan.platform import PlatformPlan, plan_platform
@@ -89,24 +90,19 @@ def _mode(described: Answer) -> str:
 
 
 def _entry(aws: Aws, cluster: str, arn: str) -> Answer:
-    answer = _unless_absent(aws, "eks", "describe_access_entry", clusterName=cluster, principalArn=arn)
+    answer = unless_absent(
+        "ResourceNotFoundException", aws, "eks", "describe_access_entry", clusterName=cluster, principalArn=arn
+    )
     return dict(answer.get("accessEntry", {}))
-
-
-def _unless_absent(aws: Aws, service: str, operation: str, **parameters: str) -> Answer:
-    try:
-        return aws.call(service, operation, region=None, **parameters)
-    except UnansweredError as error:
-        if error.code in ("NoSuchEntity", "ResourceNotFoundException"):
-            return {}
-        raise
 
 
 def _found(aws: Aws, described: Answer, spec: PlatformSpec, owner: str) -> FoundCluster:
     vpc, issuer = described["resourcesVpcConfig"], described.get("identity", {}).get("oidc", {}).get("issuer", "")
     arn = oidc_provider_arn(described["arn"], issuer)
     provider = (
-        _unless_absent(aws, "iam", "get_open_id_connect_provider", OpenIDConnectProviderArn=arn) if issuer else {}
+        unless_absent("NoSuchEntity", aws, "iam", "get_open_id_connect_provider", OpenIDConnectProviderArn=arn)
+        if issuer
+        else {}
     )
     found = FoundCluster(
         arn=described["arn"],
@@ -137,23 +133,14 @@ def _found(aws: Aws, described: Answer, spec: PlatformSpec, owner: str) -> Found
 
 
 def _subnets(aws: Aws, vpc: str) -> dict[str, Subnet]:
-    in_vpc = [{"Name": "vpc-id", "Values": [vpc]}]
-    is_public = {
-        "main" if link.get("Main") else link.get("SubnetId"): any(
-            route.get("DestinationCidrBlock") == "0.0.0.0/0" and route.get("GatewayId", "").startswith("igw-")
-            for route in table["Routes"]
-        )
-        for table in aws.items("ec2", "describe_route_tables", "RouteTables", Filters=in_vpc)
-        for link in table["Associations"]
-    }
     return {
         one["SubnetId"]: Subnet(
             vpc,
             Zone(one["AvailabilityZone"], one["AvailabilityZoneId"]),
-            public=is_public.get(one["SubnetId"], is_public.get("main", False)),
+            public=is_public(default_route(table)),
             prefix_length=IPv4Network(one["CidrBlock"]).prefixlen,
         )
-        for one in aws.items("ec2", "describe_subnets", "Subnets", Filters=in_vpc)
+        for one, table in subnets_with_tables(aws, vpc)
         if one.get("CidrBlock")
     }
 
@@ -184,52 +171,4 @@ def _other_stacks(aws: Aws, plan: PlatformPlan, owner: str) -> Iterator[Result]:
             yield Check("clash", f"pool {pool}").failed(
                 f"The node group {group['nodegroupName']} is not this stack's and has the same pool's name, so pods"
                 " would land on either. Rename the pool."
-            )
-
-
-def check_security_groups(aws: Aws, found: FoundCluster, plan: PlatformPlan, owner: str) -> Iterator[Result]:
-    balanced = {service.pool for service in plan.spec.triton.values() if service.has_load_balancer}
-    yield from _their_nodes(aws, found, plan, owner, balanced)
-    for name in sorted(balanced):
-        yield from _tagged_twice(aws, found, plan, name)
-
-
-def _tagged_twice(aws: Aws, found: FoundCluster, plan: PlatformPlan, pool: str) -> Iterator[Result]:
-    """The controller opens the one group of a node that has the cluster's tag, and gives up if it finds two."""
-    tag = f"kubernetes.io/cluster/{plan.cluster.name}"
-    if not (ids := sorted({*plan.pools[pool].spec.security_group_ids} - {found.security_group_id})):
-        return
-    wanted = [{"Name": "group-id", "Values": ids}]
-    groups = aws.items("ec2", "describe_security_groups", "SecurityGroups", Filters=wanted)
-    if tagged := [group["GroupId"] for group in groups if tag in tags_of(group)]:
-        check, ours = Check("security-groups", f"pool {pool}"), plan.addons.get(LOAD_BALANCER_CONTROLLER.name)
-        is_certain = ours and not ours.overrides.get("serviceTargetENISGTags")
-        yield (check.failed if is_certain else check.warning)(
-            f"{', '.join(tagged)} has the tag {tag}, as the cluster's own group does. With two, the load balancer"
-            " controller opens neither to a balancer, unless its `serviceTargetENISGTags` picks one. Remove it from"
-            f" `securityGroupIds`, and have its owner admit {found.security_group_id} to it."
-        )
-
-
-def _their_nodes(aws: Aws, found: FoundCluster, plan: PlatformPlan, owner: str, balanced: set[str]) -> Iterator[Result]:
-    """Ours get the cluster's security group. Many installers give their nodes another, which admits only itself."""
-    filters = {"tag-key": f"kubernetes.io/cluster/{plan.cluster.name}", "instance-state-name": "running"}
-    wanted = [{"Name": name, "Values": [value]} for name, value in filters.items()]
-    theirs = [
-        {group["GroupId"] for group in instance["SecurityGroups"]}
-        for launch in aws.items("ec2", "describe_instances", "Reservations", Filters=wanted)
-        for instance in launch["Instances"]
-        if tags_of(instance).get(CLUSTER_TAG) != owner
-    ]
-    for name, pool in plan.all_pools.items():
-        ours = {found.security_group_id, *pool.spec.security_group_ids}
-        if apart := sorted({id_ for groups in theirs if not groups & ours for id_ in groups}):
-            fix = (
-                f"Have the owner admit {found.security_group_id} to their groups, and those to it"
-                if name in balanced  # a second group with the cluster's tag would stop its load balancer
-                else "Add the nodes' group to the pool's `securityGroupIds`"
-            )
-            yield Check("security-groups", f"pool {name}").warning(
-                "Its nodes would share no security group with some of the cluster's, so DNS, Prometheus and callers"
-                f" there may not connect. {fix}: {', '.join(apart)}."
             )
