@@ -164,6 +164,16 @@ class Sandbox:
         }
         return {**kept, **sources, **own}
 
+    def command_environment(self) -> dict[str, str]:
+        """With a fresh copy of the kubeconfig, which a user's command may spoil, as `aws eks update-kubeconfig` does."""
+        copy = self.folder / "kubeconfig-copy"
+        if self.kubeconfig.exists():
+            draft = copy.with_suffix(f".{os.getpid()}")
+            draft.touch(mode=0o600)
+            draft.write_bytes(self.kubeconfig.read_bytes())
+            draft.replace(copy)
+        return self.environment() | {"KUBECONFIG": str(copy)}
+
 
 def source_folders() -> dict[str, str]:
     """Where the user keeps charts, CRDs and programs. Absolute, since the sandbox's programs run in other folders."""

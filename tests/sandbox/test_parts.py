@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -68,6 +69,16 @@ def test_the_environment_holds_none_of_the_users_access(sandbox, monkeypatch):
         monkeypatch.setenv(name, "the-users-own")
     assert "the-users-own" not in sandbox.environment().values()
     assert sandbox.aws("sts").meta.endpoint_url == sandbox.url("aws")
+
+
+def test_a_command_that_rewrites_its_kubeconfig_spoils_no_later_one(sandbox):
+    sandbox.kubeconfig.write_text("current-context: sandbox")
+    Path(sandbox.command_environment()["KUBECONFIG"]).write_text("current-context: eks")
+
+    later = Path(sandbox.command_environment()["KUBECONFIG"])
+
+    assert later.read_text() == sandbox.kubeconfig.read_text() == "current-context: sandbox"
+    assert later.stat().st_mode & 0o077 == 0
 
 
 def test_a_program_is_fetched_once_and_again_after_a_failure(tmp_path, monkeypatch):

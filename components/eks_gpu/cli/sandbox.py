@@ -100,7 +100,7 @@ def run(
         processes.require_any(sandbox)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
         try:
-            os.execvpe(command[0], command, sandbox.environment())
+            os.execvpe(command[0], command, sandbox.command_environment())
         except (OSError, ValueError) as error:
             raise SandboxError(
                 f"Cannot run {command[0]!r}: {error}. The sandbox has pulumi, kubectl and helm."
