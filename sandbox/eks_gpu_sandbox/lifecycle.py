@@ -21,7 +21,7 @@ from eks_gpu_sandbox.providers.aws.terraform import PROGRAM, Terraform
 from eks_gpu_sandbox.real import catalog
 from eks_gpu_sandbox.serving import triton_environment
 from eks_gpu_sandbox.simulation import owner, simulator
-from eks_gpu_sandbox.state import DEFAULT_ACCOUNT, FOLDER_VARIABLE, Sandbox, source_folders
+from eks_gpu_sandbox.state import FOLDER_VARIABLE, Sandbox, source_folders
 
 SERVERS = ("moto", "etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "simulator")
 
@@ -86,12 +86,13 @@ def _turn(sandbox: Sandbox, say: Say) -> Iterator[None]:
 
 def start(sandbox: Sandbox, stack: Stack, spec: PlatformSpec, *, say: Say = print) -> None:
     """An empty account and cluster, unless this stack's are running already."""
-    account = spec.cluster.admins[0].split(":")[4] if spec.cluster.admins else DEFAULT_ACCOUNT
+    from eks_gpu_sandbox import stand_ins  # slow to import, and no other command needs it
+
     obstacles = catalog.survey()
     facts = {
         "stack": [stack.name, str(stack.file), str(stack.project.root)],
         "region": spec.region,
-        "account": account,
+        "account": stand_ins.account_for(spec),
         "real": [part for part, obstacle in obstacles.items() if obstacle is None],
     }
     if is_up(sandbox) and all(sandbox.recall(key) == value for key, value in facts.items()):

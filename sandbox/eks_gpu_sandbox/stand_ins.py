@@ -20,10 +20,15 @@ from eks_gpu_sandbox.egress_stand_ins import provide_egress
 from eks_gpu_sandbox.errors import SandboxError
 from eks_gpu_sandbox.key_stand_ins import provide_key_and_workspace
 from eks_gpu_sandbox.simulation import owner
-from eks_gpu_sandbox.state import Sandbox
+from eks_gpu_sandbox.state import DEFAULT_ACCOUNT, Sandbox
 
 _EXAMPLE_MODELS = Path("models", "example")
 _VPC_RANGES = (IPv4Network("10.250.0.0/16"), IPv4Network("192.168.0.0/16"))
+
+
+def account_for(spec: PlatformSpec) -> str:
+    """The first admin deploys. Failing that, a policy tells, since a role takes only its own account's."""
+    return next((arn.split(":")[4] for arn in (*spec.cluster.admins, *_own_policies(spec))), DEFAULT_ACCOUNT)
 
 
 def provide(sandbox: Sandbox, stack: Stack) -> None:
@@ -62,20 +67,23 @@ def _deployer(sandbox: Sandbox, spec: PlatformSpec) -> None:
     sandbox.note("stand-in", "deployer", arn)
 
 
-def _policies(sandbox: Sandbox, spec: PlatformSpec) -> None:
+def _own_policies(spec: PlatformSpec) -> list[str]:
     arns = [
         *filter(None, [spec.permissions_boundary]),
         *(arn for pool in spec.all_pools for arn in pool.node_policies),
         *(arn for team in spec.cluster.teams.values() for arn in team.policies),
         *(arn for addon in spec.cluster.addons.values() for arn in addon.policies),
     ]
-    for arn in arns:
-        if arn.split(":")[4] != "aws":
-            _, path, name = _parts(arn)
-            document = _document(Action="sts:GetCallerIdentity", Resource="*")
-            with _unless_it_exists():
-                sandbox.aws("iam").create_policy(PolicyName=name, Path=path, PolicyDocument=document)
-            sandbox.note("stand-in", arn, "a policy that grants nothing")
+    return [arn for arn in arns if arn.split(":")[4] != "aws"]
+
+
+def _policies(sandbox: Sandbox, spec: PlatformSpec) -> None:
+    for arn in _own_policies(spec):
+        _, path, name = _parts(arn)
+        document = _document(Action="sts:GetCallerIdentity", Resource="*")
+        with _unless_it_exists():
+            sandbox.aws("iam").create_policy(PolicyName=name, Path=path, PolicyDocument=document)
+        sandbox.note("stand-in", arn, "a policy that grants nothing")
 
 
 def _offerings(sandbox: Sandbox, spec: PlatformSpec) -> None:

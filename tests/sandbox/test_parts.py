@@ -12,8 +12,9 @@ import psutil
 import pytest
 import yaml
 
+from eks_gpu.spec.platform import PlatformSpec
 from eks_gpu.stackfile.project import find_project
-from eks_gpu_sandbox import lifecycle, processes, programs, project_copy
+from eks_gpu_sandbox import lifecycle, processes, programs, project_copy, stand_ins
 from eks_gpu_sandbox.errors import SandboxError
 from eks_gpu_sandbox.providers.aws import changes, naming
 from eks_gpu_sandbox.providers.aws.shapes import Shape
@@ -79,6 +80,23 @@ def test_a_command_that_rewrites_its_kubeconfig_spoils_no_later_one(sandbox):
 
     assert later.read_text() == sandbox.kubeconfig.read_text() == "current-context: sandbox"
     assert later.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    ("admins", "policy", "account"),
+    [
+        ([], "arn:aws:iam::111122223333:policy/models", "111122223333"),
+        (["arn:aws:iam::444455556666:role/admin"], "arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess", "444455556666"),
+        ([], "arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess", "123456789012"),
+    ],
+)
+def test_the_sandbox_takes_the_account_that_the_stack_names(admins, policy, account):
+    pools = {"p": {"instanceType": "g6.xlarge", "nodePolicies": [policy]}}
+    spec = PlatformSpec.model_validate(
+        {"region": "us-east-1", "environment": "dev", "cluster": {"admins": admins}, "gpuPools": pools}
+    )
+
+    assert stand_ins.account_for(spec) == account
 
 
 def test_a_program_is_fetched_once_and_again_after_a_failure(tmp_path, monkeypatch):
