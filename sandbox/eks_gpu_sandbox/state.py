@@ -165,7 +165,7 @@ class Sandbox:
         return {**kept, **sources, **own}
 
     def command_environment(self) -> dict[str, str]:
-        """With a fresh copy of the kubeconfig, which a user's command may spoil, as `aws eks update-kubeconfig` does."""
+        """With a fresh copy of the kubeconfig, which a command may spoil, as `aws eks update-kubeconfig` does."""
         copy = self.folder / "kubeconfig-copy"
         if self.kubeconfig.exists():
             draft = copy.with_suffix(f".{os.getpid()}")
