@@ -90,6 +90,17 @@ def test_an_example_is_one_stack_that_passes_check(tmp_path, monkeypatch, exampl
     assert main(["check"]) == 0
 
 
+def test_the_research_projects_inference_service_names_its_own_team_and_pool(tmp_path):
+    assert main(["init", str(tmp_path), "--example", "research", "--name", "acme"]) == 0
+    config = yaml.safe_load((tmp_path / "stacks/Pulumi.dev.yaml").read_text())["config"]
+    text = (tmp_path / "examples/kserve/inference-service.yaml").read_text()
+
+    team = re.findall(r"kubectl -n (\S+)", text)[0]
+    _, pool, profile = yaml.safe_load(text)["spec"]["predictor"]["model"]["runtime"].split("-")
+
+    assert profile in config["eks-gpu:cluster"]["teams"][team]["pools"][pool]
+
+
 def test_the_readmes_command_for_a_secret_overwrites_its_placeholder(tmp_path):
     assert main(["init", str(tmp_path / "acme"), "--example", "product"]) == 0
     readme = (tmp_path / "acme/README.md").read_text()

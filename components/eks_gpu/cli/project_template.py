@@ -20,9 +20,10 @@ _COPIED = (
     RUNBOOK,
 )
 _STACKS, _PLATFORMS = "stacks", "examples/platforms"
+_INFERENCE_SERVICE = "examples/kserve/inference-service.yaml"
 # What a platform's users need beside its stack file.
 _COMPANIONS = {
-    "research": ("examples/training", "examples/kserve/inference-service.yaml"),
+    "research": ("examples/training", _INFERENCE_SERVICE),
     "large-model": ("examples/efa-image",),
 }
 # pyproject.toml puts the same paths into the wheel.
@@ -52,7 +53,14 @@ def template_files(project: str, example: str | None) -> dict[str, bytes]:
     stack = yaml.safe_load(text)["config"]["eks-gpu:environment"]
     # `pulumi config set --secret KEY` writes under the project's name, and must overwrite the placeholder.
     text = _SECRET_LINE.sub(rf"\g<1>{project}:\2", text)
-    return files | {f"{_STACKS}/Pulumi.{stack}.yaml": text.encode()} | _read(*_COMPANIONS.get(example, ()))
+    return files | {f"{_STACKS}/Pulumi.{stack}.yaml": text.encode()} | _companions(example)
+
+
+def _companions(example: str) -> dict[str, bytes]:
+    files = _read(*_COMPANIONS.get(example, ()))
+    if example == "research":  # the file is written for the team and pool of examples/kserve
+        files[_INFERENCE_SERVICE] = files[_INFERENCE_SERVICE].replace(b"search", b"vision").replace(b"a100", b"serve")
+    return files
 
 
 def _root() -> Path:
