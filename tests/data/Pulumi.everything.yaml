@@ -1,4 +1,4 @@
-# Every optional part at once, so that the recorded names and state cover them all. Add to it, and remove nothing.
+# Many optional parts at once, so that the recorded names cover them. Add to it, and remove nothing.
 config:
   aws:region: us-east-1
   eks-gpu:environment: staging

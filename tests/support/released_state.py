@@ -1,10 +1,11 @@
-"""Stacks as releases left them. `python -m tests.support.released_state` adds this version's.
+"""Stacks as releases left them. `python -m tests.support.released_state STACK_FILE` adds this version's.
 
 Each must preview with nothing replaced or deleted. Never edit one that has been recorded.
 """
 
 import json
 import shutil
+import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -36,6 +37,7 @@ def _export(deployment, release):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         made = Deployment(Path(folder).resolve())
+        shutil.copy(sys.argv[1], made.stack_file)
         try:
             _export(made.start(), FOLDER / version("eks-gpu"))
         finally:

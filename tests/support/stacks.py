@@ -1,4 +1,4 @@
-"""The shipped stacks and one with every optional part, rehearsed once for all tests."""
+"""The shipped stacks and those with the optional parts, rehearsed once for all tests."""
 
 from functools import cache
 
@@ -11,13 +11,14 @@ from eks_gpu.stackfile.secrets import named_secrets
 from tests.support.mocks import ROOT, declare
 
 SHIPPED = ("dev", "staging", "prod", "sandbox")
-RECORDED = (*SHIPPED, "everything")
+EXAMPLES = ("product", "existing", "regulated", "storage")  # with the parts that "everything" lacks
+RECORDED = (*SHIPPED, *EXAMPLES, "everything")
 CHARTS = {addon.chart.name: addon.chart for addon in ADDONS}
 
 
 @cache
 def shipped_plan(name):
-    folder = "stacks" if name in SHIPPED else "tests/data"
+    folder = "stacks" if name in SHIPPED else "examples/platforms" if name in EXAMPLES else "tests/data"
     return review_stack(Stack(name, ROOT / folder / f"Pulumi.{name}.yaml", find_project(ROOT))).plan
 
 
