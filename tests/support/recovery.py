@@ -89,7 +89,8 @@ class Recovery:
                 eks.delete_cluster(name=name)
             case ["aws", "eks", "update-kubeconfig", "--name", name, "--region", self.sandbox.region]:
                 arn = eks.describe_cluster(name=name)["cluster"]["arn"]
-                self.deployment.kubectl("config", "set-context", arn, "--cluster=sandbox", "--user=sandbox")
+                context = ("config", "set-context", arn, "--cluster=sandbox", "--user=sandbox")
+                self.deployment.kubectl(f"--kubeconfig={self.sandbox.kubeconfig}", *context)  # each command has a copy
             case [program, *_]:
                 assert program in ("pulumi", "kubectl", "helm"), command
                 self.shell(command)

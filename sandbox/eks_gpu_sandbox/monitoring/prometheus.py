@@ -41,6 +41,8 @@ def start(sandbox: Sandbox) -> None:
         f"--config.file={config}",
         f"--storage.tsdb.path={sandbox.path(NAME, 'data')}",
         "--storage.tsdb.retention.time=6h",
+        # A target that a reload removes may get no stale marker, and would still show for five minutes.
+        "--query.lookback-delta=30s",
         f"--web.listen-address={HOST}:{sandbox.port(_GUARDED)}",
         f"--web.config.file={web}",
         "--web.enable-lifecycle",
