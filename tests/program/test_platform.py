@@ -174,8 +174,8 @@ def test_prod_shows_every_kind_of_pool_in_under_40_lines():
     assert len((ROOT / "stacks" / "Pulumi.prod.yaml").read_text().splitlines()) < 40
 
 
-# Keys that the charts' templates read, and that their values files show in comments or not at all.
 VERSIONED_AT_RELEASE = {"lws", "cert-manager"}  # their source has a placeholder
+# Keys that the charts' templates read, and that their values files show in comments or not at all.
 COMMENTED_KEYS = {
     "gpu-operator.dcgmExporter.config",
     "gpu-operator.validator.cuda",
@@ -184,6 +184,7 @@ COMMENTED_KEYS = {
     "kube-prometheus-stack.kube-state-metrics.priorityClassName",
     "kube-prometheus-stack.prometheusOperator.priorityClassName",
     "kube-prometheus-stack.prometheus-node-exporter.priorityClassName",
+    "kubeflow-trainer.jobset.controller",  # the subchart's
 }
 # Maps whose keys are the user's to choose, although the chart fills in a few.
 OPEN_MAPS = {
