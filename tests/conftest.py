@@ -24,7 +24,10 @@ os.environ.pop("GITHUB_ACTIONS", None)
 
 
 # A long group that started last would leave the other worker idle.
-_LONGEST_FIRST = ("deployed", "test_edits", "test_recovery", "test_prod", "test_policy_pack", "test_upgrade")
+_LONGEST_FIRST = (
+    *("research", "test_languages", "spot", "test_first_release", "test_karpenter_edits", "test_kserve"),
+    *("deployed", "test_edits", "test_recovery", "test_prod", "test_policy_pack", "test_upgrade"),
+)
 _SHARED_CLOUDS = ("deployed", "real", "product", "adopted", "regulated", "research", "large_model", "spot")
 _IN_ANY_ORDER = {"test_policy_pack"}  # so only the tests that need a deployed sandbox wait for it
 
