@@ -14,7 +14,16 @@ from tests.support.deployment import REPOSITORY, Deployment
 
 # The engine and its language hosts are what is judged here, so the cluster's controllers stay simulated.
 _PROGRAMS = (*catalog.FILES[catalog.ENGINE], "pulumi-language-nodejs", "pulumi-language-yaml")
-_REST_OF_THE_SOURCE = ("package", "components", "sandbox", ".github", "pyproject.toml", "constraints.txt", "README.md")
+_REST_OF_THE_SOURCE = (
+    "package",
+    "components",
+    "sandbox",
+    "docs",
+    ".github",
+    "pyproject.toml",
+    "constraints.txt",
+    "README.md",
+)
 _KEY = "correct-horse-0192"
 _MISSPELT = "  'g6.2xlage' is not in the catalog of GPU types. Did you mean g6.2xlarge?"
 _OTHER_TEAM = """
