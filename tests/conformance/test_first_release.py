@@ -37,11 +37,13 @@ def test_an_upgrade_keeps_the_cluster_its_node_groups_and_its_buckets(old_projec
     old_project.cli("sandbox", "up", "prod", "--empty")
     old_package = old_project.root / "infra/eks_gpu"  # beside the program, it hides the installed one
     old_package.symlink_to(old_project.root / "components/eks_gpu")
-    old_project.up()
+    # Under the real operator that release offered no GPU, so its `up` would wait in vain for a pod.
+    with old_project.edited({f"triton.{name}.replicas": 0 for name in ("embedder", "reranker", "example")}):
+        old_project.up()
     before = lasting(old_project)
     old_package.unlink()
 
-    assert old_project.preview()["update"], "The first release's code did not run."
+    assert ("kubernetes:helm.sh/v3:Release", "prod-gpu-operator") in old_project.preview()["update"]
     old_project.up()
 
     assert {urn.split("::")[2].rpartition("$")[2] for urn in before} == set(LASTING)
