@@ -6,6 +6,8 @@ from io import BytesIO
 
 import pytest
 
+from eks_gpu_sandbox.kube.api import Api
+from tests.support.cluster import eventually
 from tests.support.deployment import REPOSITORY, Deployment
 
 pytestmark = pytest.mark.conformance
@@ -50,4 +52,8 @@ def test_an_upgrade_keeps_the_cluster_its_node_groups_and_its_buckets(old_projec
     assert lasting(old_project) == before
     assert not old_project.rolls()
     assert old_project.preview() == {}
-    old_project.cli("sandbox", "run", "--", "eks-gpu", "verify", "prod")
+    api = Api(old_project.sandbox.kubeconfig)  # `up` does not wait for KEDA to bring a service back from zero
+    eventually(
+        lambda: api.get("apps/v1", "Deployment", "embedder", "inference")["status"].get("readyReplicas") == 2, 240
+    )
+    old_project.run("eks-gpu", "verify", "prod")
