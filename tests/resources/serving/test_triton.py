@@ -226,6 +226,10 @@ def test_pulumi_leaves_the_count_to_the_autoscaler_and_only_then(plain, full):
     assert scaler["scaleTargetRef"] == {"name": scaled.inputs["metadata"]["name"]}
 
 
+def test_a_service_that_was_turned_off_gets_its_minimum_though_it_has_no_figures(full):
+    assert the(full, "ScaledObject").inputs["metadata"]["annotations"]["autoscaling.keda.sh/force-activation"] == "true"
+
+
 def test_a_secret_reaches_the_pod_by_a_name_that_changes_with_it(full):
     secret = the(full, "Secret")
     assert "name" not in secret.inputs["metadata"]

@@ -58,7 +58,13 @@ def scaled_object(
         name,
         api_version="keda.sh/v1alpha1",
         kind="ScaledObject",
-        metadata={"name": plan.name, "namespace": plan.spec.namespace, "labels": selector(plan)},
+        metadata={
+            "name": plan.name,
+            "namespace": plan.spec.namespace,
+            "labels": selector(plan),
+            # A service that had no pod has no figures, and KEDA would hold its count at zero.
+            "annotations": {"autoscaling.keda.sh/force-activation": "true"},
+        },
         spec={
             "scaleTargetRef": target,
             "minReplicaCount": plan.spec.replicas.min,
