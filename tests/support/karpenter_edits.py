@@ -13,9 +13,11 @@ _KARPENTER = [
     *(f"RolePolicyAttachment burst.karpenter-{policy}" for policy in _POLICIES),
     "RolePolicy burst.karpenter-pass",
     "Release karpenter-crd",
+    "PodMonitor monitoring-karpenter",
     *(f"{kind} karpenter" for kind in ("Release", "Role", "RolePolicy", "Queue", "QueuePolicy")),
     *(f"{kind} karpenter-{event}" for kind in ("EventRule", "EventTarget") for event in _EVENTS),
 ]
+_WATCHERS = ["Release monitoring-release", RULES]  # the alerts, and the node labels that they read
 _MANAGED = [
     "NodeGroup burst.g6.2xlarge",
     "LaunchTemplate burst.time-slicing",
@@ -52,14 +54,14 @@ KARPENTER_STEPS = [
         Edit(
             "karpenter-off", "Remove `provisioner: karpenter`",
             {"gpuPools.burst.provisioner": None, "gpuPools.burst.capacity": "spot", "gpuPools.burst.amiRelease": None},
-            create=_MANAGED, update=[TRITON], delete=_KARPENTER, succeeds="burst",
+            create=_MANAGED, update=[TRITON, *_WATCHERS], delete=_KARPENTER, succeeds="burst",
         ),
     ],
     [
         Edit(
             "karpenter-on", "Set `provisioner: karpenter`",
             {"gpuPools.burst.provisioner": "karpenter"},
-            create=_KARPENTER, update=[TRITON], delete=_MANAGED, succeeds="burst",
+            create=_KARPENTER, update=[TRITON, *_WATCHERS], delete=_MANAGED, succeeds="burst",
         ),
     ],
 ]
