@@ -10,7 +10,7 @@ from eks_gpu.plan.addons.kueue import DEPLOYMENT
 from eks_gpu.plan.platform import PlatformPlan
 from eks_gpu.plan.teams.quotas import TeamPlan
 from eks_gpu.plan.training.queues import KUEUE_API, LOCAL_QUEUE, cluster_queue_spec
-from eks_gpu.plan.training.runtimes import TRAINER_API, plan_runtimes
+from eks_gpu.plan.training.runtimes import TRAINER_API
 
 _DEPLOY = "Run `pulumi up --refresh`."
 
@@ -37,7 +37,7 @@ def _kueue(api: Kubernetes) -> Iterator[Result]:
 
 
 def _runtimes(api: Kubernetes, plan: PlatformPlan) -> Iterator[Result]:
-    check, planned = Check("training", "runtimes"), [one.name for one in plan_runtimes(plan.pools.values())]
+    check, planned = Check("training", "runtimes"), [one.name for one in plan.training_runtimes]
     present = set(map(name_of, items_at(api, f"/apis/{TRAINER_API}/clustertrainingruntimes")))
     missing = [name for name in planned if name not in present]
     yield check.failed(f"Missing: {', '.join(missing)}. {_DEPLOY}") if missing else check.ok(f"{', '.join(planned)}.")

@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from eks_gpu.core.names import STACK_TAG, user_tags
-from eks_gpu.core.versions import (
-    AUTOSCALER,
-)
+from eks_gpu.core.versions import AUTOSCALER
 from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.kube.workloads import Workload
 from eks_gpu.live.results import Check, Result

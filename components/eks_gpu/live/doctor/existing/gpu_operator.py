@@ -6,9 +6,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from eks_gpu.core.versions import (
-    GPU_OPERATOR,
-)
+from eks_gpu.core.versions import GPU_OPERATOR
 from eks_gpu.live.doctor.existing.clashes import DEVICE_PLUGIN
 from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.results import Check, Result

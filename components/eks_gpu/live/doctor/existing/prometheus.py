@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from eks_gpu.core.karpenter_labels import PROGRESS_LABELS
-from eks_gpu.core.names import MIG_STATE_LABEL, POOL_LABEL, SHARING_KEY
+from eks_gpu.core.names import MIG_STATE_LABEL, NAMESPACE_LABEL, POOL_LABEL, SHARING_KEY
 from eks_gpu.core.versions import GPU_OPERATOR, KARPENTER, KSERVE
 from eks_gpu.live.doctor.existing.inhabitants import Inhabitants
 from eks_gpu.live.kube.api import Object, items_at, labels_of, name_of
@@ -48,7 +48,7 @@ def _selection(there: Inhabitants, plan: PlatformPlan, home: str | None) -> Resu
 def _faults(there: Inhabitants, plan: PlatformPlan, server: Object) -> Iterator[str]:
     """A missing selector takes no object, and a missing namespace selector only the server's own namespace."""
     monitoring, spec = plan.spec.monitoring, server["spec"]
-    has_exporters = monitoring.gpu_processes or any(pool.efa_per_node for pool in plan.pools.values())
+    has_exporters = monitoring.gpu_processes or plan.needs.has_efa
     scraped = {service.spec.namespace for service in plan.services.values()}
     scraped |= {KSERVE.namespace} if KSERVE.name in plan.addons else set()
     homes = {
@@ -80,7 +80,7 @@ def _labels_for(selector: Object) -> dict[str, str]:
 
 
 def _namespace_labels(there: Inhabitants, name: str) -> dict[str, str]:
-    return labels_of(there.namespaces[name]) if name in there.namespaces else {"kubernetes.io/metadata.name": name}
+    return labels_of(there.namespaces[name]) if name in there.namespaces else {NAMESPACE_LABEL: name}
 
 
 def _state_metrics(there: Inhabitants, *, has_karpenter: bool) -> Result:
