@@ -22,10 +22,11 @@ def locked(path: Path, *, on_wait: Callable[[], object] = lambda: None) -> Itera
         yield
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, *, mode: int = 0o666) -> None:
     """A reader sees the old text or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+    draft.touch(mode)
     draft.write_text(text, encoding="utf-8")
     draft.replace(path)
 

@@ -168,10 +168,7 @@ class Sandbox:
         """With a fresh copy of the kubeconfig, which a command may spoil, as `aws eks update-kubeconfig` does."""
         copy = self.folder / "kubeconfig-copy"
         if self.kubeconfig.exists():
-            draft = copy.with_suffix(f".{os.getpid()}")
-            draft.touch(mode=0o600)
-            draft.write_bytes(self.kubeconfig.read_bytes())
-            draft.replace(copy)
+            write_atomically(copy, self.kubeconfig.read_text(encoding="utf-8"), mode=0o600)
         return self.environment() | {"KUBECONFIG": str(copy)}
 
 
